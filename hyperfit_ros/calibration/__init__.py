@@ -1,0 +1,1 @@
+"""Magnetometer and LIDAR calibration."""

@@ -1,0 +1,1 @@
+"""Point cloud messages, files, bags and saved calibrations."""

@@ -1,0 +1,51 @@
+"""The decorators that turn per-point loops into cached Numba kernels."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar('Function', bound=Callable[..., Any])
+
+_PACKAGE = Path(__file__).parent
+# Infinities and NaNs keep their meaning: they mark missing returns and open bounds.
+_FASTMATH = {'nsz', 'arcp', 'contract', 'reassoc'}
+_OPTIONS = {'fastmath': _FASTMATH, 'error_model': 'numpy', 'no_cfunc_wrapper': True}
+
+
+@cache
+def _cache_folder(subpackage: str) -> str:
+    """Name a cache folder after all the source that a subpackage's kernels are built from.
+
+    Numba alone watches only a kernel's own file, and would keep stale copies of its callees.
+    """
+    digest = hashlib.sha256(repr(numba.config.BOUNDSCHECK).encode())
+    digest.update(Path(__file__).read_bytes())
+    for folder in sorted({'fitting', subpackage}):
+        for path in sorted((_PACKAGE / folder).rglob('*.py')):
+            source = path.read_bytes()
+            if b'hyperfit_ros.jit import' in source:
+                digest.update(source)
+    home = os.environ.get('NUMBA_CACHE_DIR') or os.environ.get('XDG_CACHE_HOME') or '~/.cache'
+    return os.path.join(os.path.expanduser(home), 'hyperfit_ros', digest.hexdigest()[:16])
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls, and keep the result in the user's cache."""
+    before = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = _cache_folder(function.__module__.split('.')[1])
+    try:
+        return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+    finally:
+        numba.config.CACHE_DIR = before
+
+
+def subkernel(function: Function) -> Function:
+    """Compile a function that only other kernels call. Python must not call it."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
