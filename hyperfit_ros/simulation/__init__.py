@@ -1,0 +1,61 @@
+"""Simulated sensors with known truth, for the demo, the tests and the benchmarks."""
+
+from hyperfit_ros.simulation.lidar import MID_360, NO_RETURN, OS1_64, OS1_128, VLP_16, Lidar, Scan
+from hyperfit_ros.simulation.props import FLOOR, chair, ground, hand, on_stand, person, room
+from hyperfit_ros.simulation.scenes import (
+    BALL,
+    ELLIPSOID,
+    ELLIPSOID_SCENE,
+    SPHERE_SCENES,
+    TargetScene,
+    View,
+    demo_room,
+)
+from hyperfit_ros.simulation.shapes import (
+    Cuboid,
+    Cylinder,
+    Ellipsoid,
+    Moving,
+    Plane,
+    Scene,
+    Shape,
+    Sphere,
+    random_rotation,
+    rigid,
+    turned,
+)
+
+__all__ = [
+    'BALL',
+    'Cuboid',
+    'Cylinder',
+    'ELLIPSOID',
+    'ELLIPSOID_SCENE',
+    'Ellipsoid',
+    'FLOOR',
+    'Lidar',
+    'MID_360',
+    'Moving',
+    'NO_RETURN',
+    'OS1_128',
+    'OS1_64',
+    'Plane',
+    'SPHERE_SCENES',
+    'Scan',
+    'Scene',
+    'Shape',
+    'Sphere',
+    'TargetScene',
+    'VLP_16',
+    'View',
+    'chair',
+    'demo_room',
+    'ground',
+    'hand',
+    'on_stand',
+    'person',
+    'random_rotation',
+    'rigid',
+    'room',
+    'turned',
+]
