@@ -1,0 +1,80 @@
+"""What to track, and what is known about it after a cloud."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from hyperfit_ros.fitting import EllipsoidFit, Size, SphereFit
+from hyperfit_ros.tracking.box import Box
+
+Fit = SphereFit | EllipsoidFit
+State = Literal['searching', 'tracking', 'coasting']
+
+
+@dataclass(frozen=True)
+class Target:
+    """A sphere or an ellipsoid to track, given by exactly one size in metres.
+
+    `radius` is a number, or (min, max) to estimate it. `semi_axes` are an ellipsoid's three, and
+    `semi_axis_range` is (min, max) to estimate them. A centre outside `roi` is never reported.
+    """
+
+    name: str
+    _: KW_ONLY
+    radius: float | Sequence[float] | None = None
+    semi_axes: Sequence[float] | None = None
+    semi_axis_range: Sequence[float] | None = None
+    roi: Box | None = None
+    size: Size = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.name:
+            raise ValueError(f'expected a name for the target, got {self.name!r}')
+        sizes = {key: getattr(self, key) for key in ('radius', 'semi_axes', 'semi_axis_range')}
+        given = [key for key, value in sizes.items() if value is not None]
+        if len(given) != 1:
+            raise ValueError(
+                f'target {self.name!r} needs exactly one of radius, semi_axes and '
+                f'semi_axis_range, got {" and ".join(given) or "none"}'
+            )
+        if self.roi is not None and not isinstance(self.roi, Box):
+            raise ValueError(f'target {self.name!r}: expected a Box as roi, got {self.roi!r}')
+        try:
+            object.__setattr__(self, 'size', Size.of(**sizes))
+        except ValueError as error:
+            raise ValueError(f'target {self.name!r}: {error}') from None
+        value = np.asarray(sizes[given[0]], dtype=float)
+        if self.semi_axes is not None and value.shape != (3,):
+            raise ValueError(f'target {self.name!r}: expected 3 semi_axes, got {self.semi_axes!r}')
+        object.__setattr__(self, given[0], tuple(value.tolist()) if value.ndim else float(value))
+
+
+class Track(NamedTuple):
+    """One target after one cloud, in the tracking frame. While searching, estimates are None."""
+
+    name: str
+    state: State
+    reason: str
+    """Why this cloud gave no `fit`; empty if it gave one."""
+    counts: dict[str, int]
+    """Points left after each stage that this cloud went through, in order."""
+    stamp: float | None = None
+    """When the target was seen. While coasting, when it should have been: the prediction's time."""
+    fit: Fit | None = None
+    """This cloud's own measurement, which owes nothing to the filter."""
+    center: np.ndarray | None = None
+    velocity: np.ndarray | None = None
+    covariance: np.ndarray | None = None
+    """Of centre, velocity and size: 7 x 7 for a sphere, 9 x 9 for an ellipsoid."""
+    radius: float | None = None
+    """None for an ellipsoid."""
+    semi_axes: np.ndarray | None = None
+    """Ascending; a sphere's radius three times."""
+    rotation: np.ndarray | None = None
+    """The axes of the latest measurement, as columns."""
+    last_seen: float | None = None
+    """The stamp of the newest measurement from any sensor."""
