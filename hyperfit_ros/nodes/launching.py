@@ -1,0 +1,104 @@
+"""The launch description that the node launch files share."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ament_index_python.packages import get_package_share_directory
+from launch.actions import DeclareLaunchArgument, GroupAction, OpaqueFunction
+from launch.launch_context import LaunchContext
+from launch.launch_description import LaunchDescription
+from launch_ros.actions import Node
+from launch_ros.parameter_descriptions import ParameterValue
+
+from hyperfit_ros.settings import Setting
+
+PACKAGE = 'hyperfit_ros'
+_USE_SIM_TIME = Setting('use_sim_time', bool, 'Take the time from /clock.', default=False)
+_RVIZ = Setting('rviz', bool, 'Also start RViz.', default=False)
+
+
+def shared_file(*parts: str) -> str:
+    """Return the path of an installed launch or config file."""
+    return str(Path(get_package_share_directory(PACKAGE), *parts))
+
+
+def launch_node(
+    executable: str,
+    node_name: str,
+    config: str,
+    topics: Mapping[str, str],
+    settings: Mapping[str, Setting],
+) -> LaunchDescription:
+    """Describe one node with the usual arguments, in a scope that keeps them from leaking.
+
+    `config` names config/<config>.yaml and config/<config>.rviz. `topics` maps an argument to the
+    topic that it remaps, and `settings` maps one to the parameter that it sets when given.
+    """
+    arguments = {
+        'namespace': ('', 'Namespace of the node.'),
+        'node_name': (node_name, 'Name of the node.'),
+        'params_file': (shared_file('config', f'{config}.yaml'), 'Parameter file.'),
+        **{name: (topic, f'Topic to use for {topic}.') for name, topic in topics.items()},
+        **{name: ('', f'{s.meaning} Takes {s.expected}.') for name, s in settings.items()},
+        **{flag.name: ('false', flag.meaning) for flag in (_USE_SIM_TIME, _RVIZ)},
+        'log_level': ('info', 'Log level of the node.'),
+    }
+
+    def start(context: LaunchContext) -> list[Node]:
+        given = {name: context.launch_configurations[name] for name in arguments}
+        if not Path(given['params_file']).is_file():
+            raise ValueError(f'params_file {given["params_file"]!r} does not exist')
+        # Left unset when false, so that an including file's SetParameter still applies.
+        clock = [{'use_sim_time': True}] if _USE_SIM_TIME.parse(given['use_sim_time']) else []
+        remappings = [
+            (topic, given[name]) for name, topic in topics.items() if given[name] != topic
+        ]
+        nodes = [
+            Node(
+                package=PACKAGE,
+                executable=executable,
+                name=given['node_name'],
+                namespace=given['namespace'] or None,
+                parameters=[given['params_file'], _overrides(settings, given), *clock],
+                remappings=remappings,
+                ros_arguments=['--log-level', given['log_level']],
+                output='screen',
+            )
+        ]
+        if _RVIZ.parse(given['rviz']):
+            frame = ['-f', given['frame']] if given.get('frame') else []
+            outputs = [
+                (f'{node_name}/{t}', f'{given["node_name"]}/{t}') for t in ('markers', 'inliers')
+            ]
+            nodes.append(
+                Node(
+                    package='rviz2',
+                    executable='rviz2',
+                    namespace=given['namespace'] or None,
+                    arguments=['-d', shared_file('config', f'{config}.rviz'), *frame],
+                    parameters=clock,
+                    remappings=remappings + outputs,
+                )
+            )
+        return nodes
+
+    declarations = [
+        DeclareLaunchArgument(name, default_value=default, description=description)
+        for name, (default, description) in arguments.items()
+    ]
+    return LaunchDescription([GroupAction([*declarations, OpaqueFunction(function=start)])])
+
+
+def _overrides(settings: Mapping[str, Setting], given: Mapping[str, str]) -> dict[str, Any]:
+    """Return the parameters given as arguments. One size clears the others in the file."""
+    chosen = {name: setting for name, setting in settings.items() if given[name]}
+    groups = {setting.group for setting in chosen.values() if setting.group}
+    values = {setting.name: '' for setting in settings.values() if setting.group in groups}
+    values.update({setting.name: setting.parse(given[name]) for name, setting in chosen.items()})
+    return {
+        name: ParameterValue(value, value_type=str) if isinstance(value, str) else value
+        for name, value in values.items()
+    }

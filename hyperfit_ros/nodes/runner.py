@@ -1,0 +1,64 @@
+"""Run a node as a process: start, spin, and stop cleanly."""
+
+from __future__ import annotations
+
+import ctypes
+import gc
+import platform
+import signal
+from collections.abc import Callable
+
+import rclpy
+from rclpy.logging import get_logger
+from rclpy.node import Node
+
+from hyperfit_ros.errors import InputError
+
+# glibc maps and unmaps each large block, so every cloud would pay for its page faults afresh.
+_MALLOC_OPTIONS = {-3: 32 * 1024**2, -1: 256 * 1024**2}  # M_MMAP_THRESHOLD, M_TRIM_THRESHOLD
+
+
+def keep_large_blocks() -> None:
+    """Make the allocator reuse the memory of one cloud for the next."""
+    if platform.libc_ver()[0] == 'glibc':
+        for option, value in _MALLOC_OPTIONS.items():
+            ctypes.CDLL(None).mallopt(option, value)
+
+
+def run(create: Callable[[], Node]) -> None:
+    """Spin the node that `create` makes. Ctrl-C and SIGTERM end it with status 0.
+
+    An InputError at start-up ends it with one message and status 1, any other ValueError with 2.
+    """
+    node = None
+    stopping = False
+
+    def stop(*_: object) -> None:
+        # rclpy's own handler wakes the executor. Only a start-up is cut short, never a callback.
+        nonlocal stopping
+        first, stopping = not stopping, True
+        if first and node is None:
+            raise KeyboardInterrupt
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, stop)
+    keep_large_blocks()
+    try:
+        rclpy.init()
+        node = create()
+        gc.freeze()  # A full collection of Numba's objects takes longer than a scan period.
+        rclpy.spin(node)
+    except BaseException as error:
+        if stopping:
+            return
+        if node is None and isinstance(error, ValueError):
+            get_logger('hyperfit_ros').fatal(str(error))
+            raise SystemExit(1 if isinstance(error, InputError) else 2) from None
+        raise
+    finally:
+        stopping = True
+        if node is not None:
+            node.destroy_node()
+        rclpy.try_shutdown()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.SIG_IGN)

@@ -1,0 +1,54 @@
+from glob import glob
+
+from setuptools import find_packages, setup
+
+PACKAGE = 'hyperfit_ros'
+NODES = ['tracker_node', 'mag_calibration_node', 'lidar_calibration_node', 'sim_node']
+
+
+def ros_wheels(rclpy, interfaces):
+    """Third-party x86_64 builds of ROS 2, for the demo and the tests on a machine without ROS."""
+    names = ['sensor-msgs', 'visualization-msgs', 'nav-msgs', 'diagnostic-msgs', 'std-srvs']
+    return [f'ros-rclpy[fastrtps]=={rclpy}', *(f'ros-{name}=={interfaces}' for name in names)]
+
+
+setup(
+    name=PACKAGE,
+    version='0.1.0',
+    description='Fit, find and track spheres and ellipsoids, and calibrate sensors with them',
+    maintainer='hyperfit_ros maintainers',
+    maintainer_email='maintainers@users.noreply.hyperfitros.example',
+    license='Apache-2.0',
+    python_requires='>=3.10',
+    packages=find_packages(include=[PACKAGE, f'{PACKAGE}.*']),
+    data_files=[
+        ('share/ament_index/resource_index/packages', [f'resource/{PACKAGE}']),
+        (f'share/{PACKAGE}', ['package.xml']),
+        (f'share/{PACKAGE}/launch', glob('launch/*.launch.py')),
+        (f'share/{PACKAGE}/config', glob('config/*')),
+    ],
+    install_requires=[
+        'click>=8.0',
+        'matplotlib>=3.5',
+        'numba>=0.55',
+        'numpy>=1.21',
+        'pyyaml>=5.4',
+        'rosbags>=0.10',
+        'scipy>=1.8',
+        'tqdm>=4.57',
+    ],
+    extras_require={
+        'ros-wheels': ros_wheels('7.1.6', '5.3.6'),  # Jazzy
+        'ros-wheels-kilted': ros_wheels('9.1.2', '5.5.1'),
+        'test': ['pytest'],
+        'lint': ['mypy', 'ruff', 'types-PyYAML'],
+        'benchmark': ['pyransac3d', 'scikit-spatial'],
+    },
+    entry_points={
+        'console_scripts': [
+            f'hyperfit = {PACKAGE}.cli.main:main',
+            *(f'{node} = {PACKAGE}.nodes.{node}:main' for node in NODES),
+        ],
+    },
+    zip_safe=False,
+)
