@@ -1,0 +1,132 @@
+"""Options and output that the commands share. Importing this loads nothing heavy."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+INPUT = click.Path(path_type=Path, readable=False)
+"""Readers check the path themselves, since unreadable data is exit status 1 and not 2."""
+OUTPUT = click.Path(path_type=Path, dir_okay=False, writable=True)
+
+_PICTURE_SUFFIXES = ('.png', '.svg', '.pdf', '.jpg', '.jpeg')
+
+
+class Command(click.Command):
+    """A command whose options in `variadic` take a varying number of values.
+
+    Declare such an option with `multiple=True`: `--topics a b` is read as `--topics a --topics b`.
+    """
+
+    def __init__(self, *args: Any, variadic: Collection[str] = (), **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.variadic = {'--radius', *variadic}
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        spread: list[str] = []
+        option = None
+        for word in args:
+            is_number = _is_number(word)
+            if word.startswith('-') and not is_number:
+                option = word.partition('=')[0]
+            elif option in self.variadic and spread[-1] != option:
+                if is_number or (option != '--radius' and not _is_input(word)):
+                    spread.append(str(option))
+                else:
+                    option = None
+            spread.append(word)
+        return super().parse_args(ctx, spread)
+
+
+def _is_number(word: str) -> bool:
+    try:
+        float(word)
+    except ValueError:
+        return False
+    return True
+
+
+def _is_input(word: str) -> bool:
+    """Whether a word after a list of topics or columns is the file or bag instead."""
+    path = Path(word)
+    return path.is_file() or any(any(path.glob(f'*.{kind}')) for kind in ('mcap', 'db3', 'zstd'))
+
+
+def _to_radius(
+    ctx: click.Context, param: click.Parameter, values: tuple[float, ...]
+) -> float | tuple[float, ...] | None:
+    if len(values) > 2 or not all(0 < value < math.inf for value in values):
+        raise click.BadParameter('expected a positive radius, or the least and the greatest')
+    if len(values) == 2 and values[0] >= values[1]:
+        raise click.BadParameter('the least radius comes first, and must be below the greatest')
+    return values[0] if len(values) == 1 else values or None
+
+
+def radius_option(required: bool = True) -> Callable[[Any], Any]:
+    """`--radius R [RMAX]`, given to the function as a number or a pair. Needs `cls=Command`."""
+    return click.option(
+        '--radius',
+        type=float,
+        multiple=True,
+        required=required,
+        callback=_to_radius,
+        metavar='R [RMAX]',
+        help='The known radius in metres, or bounds on an estimated one.',
+    )
+
+
+def _to_picture(ctx: click.Context, param: click.Parameter, path: Path | None) -> Path | None:
+    if path and path.suffix.lower() not in _PICTURE_SUFFIXES:
+        raise click.BadParameter(f'the name must end in one of {", ".join(_PICTURE_SUFFIXES)}')
+    return path
+
+
+json_option = click.option('--json', 'as_json', is_flag=True, help='Print only JSON.')
+plot_option = click.option(
+    '--plot', type=OUTPUT, callback=_to_picture, metavar='FILE.png', help='Draw the result.'
+)
+
+
+def check_outputs(source: Path, *outputs: Path | None) -> None:
+    """Refuse outputs that would overwrite the input, a part of an input bag, or each other."""
+    paths = [output for output in outputs if output]
+    inputs = [source]
+    if source.is_dir():
+        parts = ('metadata.yaml', '*.mcap', '*.db3', '*.zstd')
+        inputs = [path for pattern in parts for path in source.glob(pattern)]
+    for path in paths:
+        if path.exists() and any(other.exists() and path.samefile(other) for other in inputs):
+            raise click.UsageError(f'{path} is the input; choose another name for the output')
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise click.UsageError('two outputs have the same name')
+
+
+def note(text: str) -> None:
+    """Tell the user something on standard error, which keeps `--json` output clean."""
+    click.echo(text, err=True)
+
+
+def print_json(value: Any) -> None:
+    """Print strict JSON. Arrays become lists, and numbers that are not finite become null."""
+    text = json.dumps(value, default=lambda array: array.tolist())
+    click.echo(json.dumps(json.loads(text, parse_constant=lambda _: None)))
+
+
+@contextmanager
+def picture(path: Path, size: tuple[float, float] = (11, 4)) -> Iterator[Figure]:
+    """Give a figure to draw on, and save it afterwards. Needs no display."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=size, constrained_layout=True)
+    yield figure
+    path.parent.mkdir(parents=True, exist_ok=True)
+    figure.savefig(path, dpi=100)

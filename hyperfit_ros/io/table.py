@@ -1,0 +1,145 @@
+"""Tables of numbers in text files, as people and their programs save them."""
+
+from __future__ import annotations
+
+import logging
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from hyperfit_ros.errors import InputError
+from hyperfit_ros.io.files import check_readable
+from hyperfit_ros.io.table_format import (
+    COMMENT_MARKS,
+    TableFormat,
+    detect_format,
+    filled,
+    number,
+    split,
+)
+
+# Lines that show the format: room for a long preamble, and still only milliseconds of work.
+_HEAD_LINES = 600
+# Small, so that one odd line sends only its neighbours through the cell-by-cell reader.
+_BLOCK_CHARACTERS = 1 << 16
+# A serial log starts and ends mid-line and garbles a few more. Beyond that the format is wrong.
+_DAMAGED_ROWS, _DAMAGED_SHARE = 2, 0.01
+_WHOLE_ROW = -1
+
+
+@dataclass
+class _Damage:
+    line: int
+    what: str
+    count: int = 0
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    names: tuple[str, ...]
+    """One per column, '' for an unnamed one; empty if the file has no header."""
+    values: np.ndarray
+    """(rows, columns), NaN where a cell is blank or text. Take columns with `select`."""
+    _damage: dict[int, _Damage] = field(repr=False)
+
+    @property
+    def numeric_columns(self) -> list[int]:
+        """The indices of the columns that hold more numbers than text."""
+        counts = np.count_nonzero(~np.isnan(self.values), axis=0)
+        texts = {column: damage.count for column, damage in self._damage.items()}
+        return [column for column, count in enumerate(counts) if count > texts.get(column, 0)]
+
+    def index(self, column: str) -> int:
+        """The index of a column that a user gave by name, in any case, or by number from 1."""
+        for fold in (str, str.casefold):
+            found = [i for i, name in enumerate(self.names) if fold(name) == fold(column.strip())]
+            if len(found) == 1:
+                return found[0]
+        width = self.values.shape[1]
+        if column.isdecimal() and 1 <= int(column) <= width:
+            return int(column) - 1
+        names = f' or one of: {", ".join(filter(None, self.names))}' if self.names else ''
+        raise InputError(
+            f'{self.path} has no single column {column!r}; give a number from 1 to {width}{names}'
+        )
+
+    def select(self, columns: Sequence[int]) -> np.ndarray:
+        """These columns, NaN where blank. A few damaged rows are logged; many raise InputError."""
+        damage = [self._damage[key] for key in (_WHOLE_ROW, *columns) if key in self._damage]
+        if damage:
+            worst = max(damage, key=lambda item: item.count)
+            message = f'{self.path}, line {worst.line}: {worst.what}'
+            if worst.count > max(_DAMAGED_ROWS, _DAMAGED_SHARE * len(self.values)):
+                raise InputError(f'{message} ({worst.count:,} rows are like this)')
+            logging.getLogger(__name__).warning('%s; left out %d such row(s)', message, worst.count)
+        return self.values[:, list(columns)]
+
+
+def read_table(path: str | Path) -> Table:
+    """Read a UTF-8 table, or raise InputError.
+
+    Cells may be separated by commas, semicolons, tabs, bars or spaces, with decimal points or
+    decimal commas. Titles, comments, blank rows and repeated headers are passed over.
+    """
+    path = Path(path)
+    check_readable(path)
+    damage: dict[int, _Damage] = {}
+    with path.open(encoding='utf-8-sig', errors='replace') as file:
+        lines = list(islice(file, _HEAD_LINES))
+        if '\0' in lines[0]:
+            raise InputError(f'{path} is not UTF-8 text; if it is a table, save it as UTF-8')
+        try:
+            form = detect_format(lines)
+        except InputError as error:
+            raise InputError(f'{path}: {error}') from None
+        blocks, lines, done = [], lines[form.start :], form.start
+        while lines:
+            block = _read_plain(lines, form)
+            blocks.append(_read_cells(lines, form, done + 1, damage) if block is None else block)
+            done += len(lines)
+            lines = file.readlines(_BLOCK_CHARACTERS)
+    return Table(path, form.names, np.concatenate(blocks), damage)
+
+
+def _read_plain(lines: list[str], form: TableFormat) -> np.ndarray | None:
+    """Let NumPy read a block that holds nothing but full rows of numbers."""
+    if form.separator != ',':
+        lines = ''.join(lines).replace(',', '.').split('\n')
+    lines = list(filter(str.strip, lines))
+    try:
+        block = (
+            np.loadtxt(lines, delimiter=form.separator, comments=None, ndmin=2) if lines else None
+        )
+    except ValueError:
+        return None
+    return block if block is not None and block.shape[1] == form.width else None
+
+
+def _read_cells(
+    lines: list[str], form: TableFormat, first_line: int, damage: dict[int, _Damage]
+) -> np.ndarray:
+    """Read a block with text, gaps or quotes in it, and note what is not a number in `damage`."""
+    rows = []
+    for line_number, line in enumerate(lines, first_line):
+        cells = split(line, form.separator)
+        values = [number(cell) for cell in cells]
+        numbers = filled(values)
+        if not numbers or line.lstrip().startswith(COMMENT_MARKS):
+            continue
+        if len(cells) != form.width and numbers[-1] + 1 != form.extent:
+            what = f'{len(cells)} values where other rows have {form.width}'
+            damage.setdefault(_WHOLE_ROW, _Damage(line_number, what)).count += 1
+            continue
+        for column, value in enumerate(values):
+            if value is None:
+                if column not in damage:
+                    what = f'{cells[column].strip()[:40]!r} is not a number'
+                    damage[column] = _Damage(line_number, what)
+                damage[column].count += 1
+        rows.append((values + [math.nan] * (form.width - len(values)))[: form.width])
+    return np.array(rows, dtype=float).reshape(-1, form.width)
