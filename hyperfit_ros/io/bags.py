@@ -1,0 +1,176 @@
+"""ROS 1 and ROS 2 bags as streams of messages, without ROS."""
+
+from __future__ import annotations
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hyperfit_ros.errors import InputError
+from hyperfit_ros.io.memory import keep_freed_memory
+
+if TYPE_CHECKING:
+    from rosbags.interfaces import Connection
+    from rosbags.typesys.store import Typestore
+
+    from hyperfit_ros.io.cloud import Cloud
+
+POINT_CLOUD = 'sensor_msgs/msg/PointCloud2'
+
+_log = logging.getLogger(__name__)
+
+
+def is_bag(path: str | Path) -> bool:
+    """Whether the path names a bag rather than a point file or a text log."""
+    path = Path(path)
+    return path.is_dir() or path.suffix.lower() in ('.bag', '.mcap', '.db3') or _is_metadata(path)
+
+
+def _is_metadata(path: Path) -> bool:
+    return path.name == 'metadata.yaml'
+
+
+class Bag:
+    """A ROS 2 bag folder, a lone .mcap or .db3 file, or a ROS 1 .bag. Use it in a `with` block."""
+
+    def __init__(self, path: str | Path) -> None:
+        from hyperfit_ros.io.bag_storage import open_storage
+
+        path = Path(path)
+        self.path = path.parent if _is_metadata(path) else path
+        self._stack = ExitStack()
+        self._readers = open_storage(self.path, self._stack)
+        self._connections = [each for reader in self._readers for each in reader.connections]
+        self._stores: dict[str, Typestore] = {}
+        self.topics: dict[str, str] = {
+            each.topic: each.msgtype for each in self._connections if each.msgcount
+        }
+        """The message type of each topic that has messages."""
+
+    def __enter__(self) -> Bag:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stack.close()
+
+    def fields(self, message_type: str) -> dict[str, str]:
+        """The fields of a type that are messages themselves, with their types.
+
+        Empty for a type that the bag does not define.
+        """
+        try:
+            _, fields = self._store(message_type).fielddefs[message_type]
+        except InputError:
+            return {}
+        return {name: detail for name, (_, detail) in fields if isinstance(detail, str)}
+
+    def choose(self, topic: str | None, candidates: Collection[str], what: str) -> str:
+        """Check the topic that the user named, or take the only candidate if none was named."""
+        listed = ', '.join(sorted(candidates))
+        if not candidates:
+            held = ', '.join(f'{name} ({kind})' for name, kind in sorted(self.topics.items()))
+            raise InputError(f'{self.path} has no {what} messages; it has: {held or "nothing"}')
+        if topic is None:
+            if len(candidates) > 1:
+                raise InputError(f'{self.path} has several {what} topics; name one of: {listed}')
+            return next(iter(candidates))
+        for name in (topic, f'/{topic}', topic.lstrip('/')):
+            if name in candidates:
+                return name
+        raise InputError(f'{self.path} has no {what} messages on {topic}; it has them on: {listed}')
+
+    def cloud_topic(self, topic: str | None) -> str:
+        """`choose` among the PointCloud2 topics."""
+        candidates = [name for name, kind in self.topics.items() if kind == POINT_CLOUD]
+        return self.choose(topic, candidates, 'PointCloud2')
+
+    def clouds(self, topics: Collection[str]) -> Iterator[tuple[str, Cloud]]:
+        """Like `messages`, with each PointCloud2 viewed as arrays."""
+        from hyperfit_ros.io.cloud import view_cloud
+
+        keep_freed_memory()
+        return self.messages(topics, view_cloud)
+
+    def messages(
+        self, topics: Collection[str], convert: Callable[[Any], Any] = lambda message: message
+    ) -> Iterator[tuple[str, Any]]:
+        """Yield (topic, message) in recording order, with a progress bar on a terminal.
+
+        Damaged messages are left out with a warning. A topic with no other raises InputError.
+        """
+        from tqdm import tqdm
+
+        total = sum(each.msgcount for each in self._connections if each.topic in topics)
+        good: Counter[str] = Counter()
+        bad: Counter[str] = Counter()
+        causes: dict[str, Exception] = {}
+        is_ros1 = self.path.is_file() and self.path.suffix.lower() == '.bag'
+        records = tqdm(self._records(topics), total=total, unit=' msg', leave=False, disable=None)
+        for connection, data in records:
+            store, topic = self._store(connection.msgtype), connection.topic
+            deserialize = store.deserialize_ros1 if is_ros1 else store.deserialize_cdr
+            try:
+                # Slices of a memoryview are not copies.
+                message = convert(deserialize(memoryview(data), connection.msgtype))
+            except Exception as error:
+                bad[topic] += 1
+                causes.setdefault(topic, error)
+                continue
+            good[topic] += 1
+            yield topic, message
+        for topic in topics:
+            if not good[topic]:
+                cause = causes.get(topic, 'the bag ends before the first')
+                raise InputError(f'no message on {topic} in {self.path} can be read: {cause}')
+            if bad[topic]:
+                _log.warning('left out %d message(s) on %s: %s', bad[topic], topic, causes[topic])
+
+    def _records(self, topics: Collection[str]) -> Iterator[tuple[Connection, bytes]]:
+        count = 0
+        for reader in self._readers:
+            connections = [
+                each
+                for each in reader.connections
+                if each.topic in topics and each.msgtype == self.topics.get(each.topic)
+            ]
+            try:
+                for connection, _, data in reader.messages(connections) if connections else ():
+                    count += 1
+                    yield connection, data
+            except Exception as error:
+                cause = str(error) or type(error).__name__
+                _log.warning(
+                    '%s is cut short or damaged after %d message(s): %s', self.path, count, cause
+                )
+
+    def _store(self, message_type: str) -> Typestore:
+        """Parse definitions only as needed, so that another topic's bad one does no harm."""
+        if message_type not in self._stores:
+            same = (each for each in self._connections if each.msgtype == message_type)
+            defined = next((each for each in same if each.msgdef.data), None)
+            self._stores[message_type] = _type_store(message_type, defined)
+        return self._stores[message_type]
+
+
+def _type_store(message_type: str, connection: Connection | None) -> Typestore:
+    from rosbags import typesys
+
+    if connection is None:  # recorders up to Humble store no definitions
+        store = typesys.get_typestore(typesys.Stores.ROS2_HUMBLE)
+        if message_type not in store.fielddefs:
+            raise InputError(f'the bag does not hold the definition of {message_type}')
+        return store
+    store, text = typesys.get_typestore(typesys.Stores.EMPTY), connection.msgdef.data
+    try:
+        if connection.msgdef.format.name == 'IDL':
+            for part in filter(str.strip, re.split(r'={80}\nIDL: .*\n', text)):
+                store.register(typesys.get_types_from_idl(part))
+        else:
+            store.register(typesys.get_types_from_msg(text, message_type))
+    except typesys.TypesysError as error:
+        raise InputError(f"the bag's definition of {message_type} is damaged") from error
+    return store
