@@ -29,13 +29,17 @@ setup(
     ],
     install_requires=[
         'click>=8.0',
+        'laspy>=2.4',
         'matplotlib>=3.5',
+        'mcap>=1.1',
         'numba>=0.55',
         'numpy>=1.21',
+        'pypcd4>=1.1',
         'pyyaml>=5.4',
-        'rosbags>=0.10',
+        'rosbags>=0.11',
         'scipy>=1.8',
         'tqdm>=4.57',
+        'trimesh>=4.0',
     ],
     extras_require={
         'ros-wheels': ros_wheels('7.1.6', '5.3.6'),  # Jazzy

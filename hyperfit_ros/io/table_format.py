@@ -108,8 +108,8 @@ def _header(lines: list[str], separator: str | None, width: int, extent: int) ->
     for line in lines:
         line = line.strip(' \n').lstrip('#/% ')
         readings = [split(line, other) for other in (separator, ',') if other]
-        for cells in (*readings, re.split(r'\s{2,}|\t', line), _NAME.findall(line)):
-            names = [cell.strip().strip('"\'') for cell in cells]
+        for cells in (_NAME.findall(line), re.split(r'\s{2,}|\t', line), *reversed(readings)):
+            names = [cell.strip().strip('"\',') for cell in cells]
             while names and not names[-1]:
                 names.pop()
             if len(names) > width and separator is None:

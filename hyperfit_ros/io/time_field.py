@@ -30,25 +30,23 @@ def read_times(name: str, raw: np.ndarray, stamp: float) -> PointTimes | None:
     sample = [value for value in sample if value and math.isfinite(value)]
     low, high = (min(sample), max(sample)) if len(sample) > 2 else _extremes(raw)
     peak = max(-low, high)
-    if peak == 0:
-        return None
-
     units = _UNITS if raw.dtype.kind == 'f' else _UNITS[-1:]
-    is_offset = peak * units[0] <= _LONGEST_SWEEP
-    # Just after a simulated clock starts, absolute times are as small as offsets.
-    may_be_absolute = name.startswith('timestamp') and abs(low * units[0] - stamp) < low * units[0]
-    if is_offset and not may_be_absolute:
-        return PointTimes(raw, units[0], 0.0)
     for unit in units:
-        if max(abs(low * unit - stamp), abs(high * unit - stamp)) <= _LONGEST_SWEEP:
+        first, last = low * unit, high * unit
+        # Just after a simulated clock starts, absolute times are as small as offsets.
+        named_absolute = name.startswith('timestamp') and abs(first - stamp) < first
+        near_stamp = stamp - _LONGEST_SWEEP <= first <= last <= stamp + _LONGEST_SWEEP
+        if near_stamp and (named_absolute or stamp > 2 * _LONGEST_SWEEP):
             return PointTimes(raw, unit, stamp / unit)
 
-    # Offsets in another unit start near zero. Anything else is a clock that the header does not
+    # Offsets are small or start near zero. Anything else is on a clock that the header does not
     # use, and such drivers stamp the start of the scan.
-    low, high = _extremes(raw)
-    zero = 0.0 if low <= high - low else low
+    zero = 0.0
+    if peak * units[0] > _LONGEST_SWEEP and low > high - low:
+        zero, high = _extremes(raw)
+        peak = high - zero
     for unit in units:
-        if 0 < max(zero - low, high - zero) * unit <= _LONGEST_SWEEP:
+        if 0 < peak * unit <= _LONGEST_SWEEP:
             return PointTimes(raw, unit, zero)
     return None
 
