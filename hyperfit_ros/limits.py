@@ -8,3 +8,6 @@ MAX_FILE_BYTES = 2 * 1024**3
 
 MAX_TARGETS = 256
 """Targets in one tracker."""
+
+MAX_SIGHTINGS = 18_000
+"""Sightings kept per LIDAR in a calibration run: the newest half hour at 10 Hz."""

@@ -55,31 +55,15 @@ class Rig:
     path: Callable[[float], np.ndarray] = waved
     clutter: Sequence[Shape] = ()
 
-    def scan(
-        self, index: int, time: float, rng: np.random.Generator, reach: float | None = None
-    ) -> Scan:
-        """Sweep one sensor from the true `time` on, and stamp the scan by its own clock.
-
-        With `reach`, the scan holds only the columns that pass that close to the ball.
-        """
-        mount, window = self.mounts[index], None
-        if reach:
-            seen_at = np.linalg.solve(mount.pose, [*self.path(time + mount.lidar.period / 2), 1])
-            window = mount.lidar.window(seen_at[:3], reach)
+    def scan(self, index: int, time: float, rng: np.random.Generator) -> Scan:
+        """Sweep one sensor from the true `time` on, and stamp the scan by its own clock."""
+        mount, background = self.mounts[index], self._backgrounds[index]
         carried = [Sphere((0, 0, 0), self.radius, BALL), Cylinder((0, 0, 0), (0.3, 0, -1), 0.015)]
-        scan = mount.lidar.scan(
-            [Moving(carried, self.path)],
-            rng,
-            time,
-            mount.pose,
-            window=window,
-            background=self._backgrounds[index],
-        )
+        scene = [Moving(carried, self.path)]
+        scan = mount.lidar.scan(scene, rng, time, mount.pose, background=background)
         return scan._replace(stamp=time + mount.lateness)
 
-    def record(
-        self, duration: float, rng: np.random.Generator, reach: float | None = None
-    ) -> Iterator[tuple[Mount, Scan]]:
+    def record(self, duration: float, rng: np.random.Generator) -> Iterator[tuple[Mount, Scan]]:
         """Yield every sensor's scans in the order in which they were made."""
         sweeps = [
             (float(time), index)
@@ -87,7 +71,7 @@ class Rig:
             for time in np.arange(mount.start, duration, mount.lidar.period)
         ]
         for time, index in sorted(sweeps):
-            yield self.mounts[index], self.scan(index, time, rng, reach)
+            yield self.mounts[index], self.scan(index, time, rng)
 
     @cached_property
     def _backgrounds(self) -> list[Hits]:

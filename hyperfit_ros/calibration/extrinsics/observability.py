@@ -1,0 +1,79 @@
+"""Refusals of paths that leave part of a calibration undetermined, each with how to move.
+
+The information matrix alone cannot judge: noise makes the estimated path of a still ball wander,
+and that looks like information. So the path's shape is tested first, against the noise.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from hyperfit_ros.calibration.extrinsics.sightings import Sightings
+from hyperfit_ros.errors import FitError
+
+MIN_SIGHTINGS = 15
+_MIN_EXCURSION = 0.05  # m from a point or a line; less is the tremor of a hand
+_MIN_EXCURSIONS = 4  # sightings that far out; fewer could be wrong detections
+_MIN_IRREGULARITY = 0.06  # share of the speed; noise leaves a true circle about 0.02
+# Past these deviations a result is no better than a tape measure.
+_MAX_TRANSLATION_SIGMA = 0.02
+_MAX_ROTATION_SIGMA = np.radians(0.5)
+_MAX_OFFSET_SIGMA = 0.02
+
+_HOW = 'wave the ball left and right, up and down, and near and far, changing speed'
+
+
+def check_spread(seen: Sightings, where: str) -> None:
+    """Refuse too few sightings, a still ball and a straight line."""
+    if len(seen) < MIN_SIGHTINGS:
+        raise FitError(
+            f'the ball was seen {len(seen)} times in {where}, and {MIN_SIGHTINGS} are needed: '
+            'check its radius, and bring it close enough for three rings to hit it'
+            + (f' (last miss: {seen.last_miss})' if seen.last_miss else '')
+        )
+    noise = np.maximum(_MIN_EXCURSION, 4 * seen.scatter)
+    offsets = seen.centers - seen.centers.mean(axis=0)
+    if np.sum(np.linalg.norm(offsets, axis=1) > noise) < _MIN_EXCURSIONS:
+        raise FitError(
+            f'the ball stayed still in {where}, which leaves the rotation undetermined: '
+            f'{_HOW}, or rest it at four or more spots far apart'
+        )
+    across = offsets @ np.linalg.eigh(offsets.T @ offsets)[1][:, :2]
+    if np.sum(np.linalg.norm(across, axis=1) > noise) < _MIN_EXCURSIONS:
+        raise FitError(
+            f'the ball kept to a straight line in {where}, which leaves the rotation about that '
+            'line undetermined: move it half a metre or more off the line, sideways and in height'
+        )
+
+
+def check_timing(positions: np.ndarray, velocities: np.ndarray, name: str) -> None:
+    """Refuse a path along which a delay looks like a rigid motion: v = u + w x p throughout."""
+    shifts = np.broadcast_to(np.eye(3), (len(positions), 3, 3))
+    turns = np.cross(shifts, (positions - positions.mean(axis=0))[:, None])
+    twists = np.concatenate([shifts, turns], axis=2).reshape(-1, 6)
+    rest = velocities.ravel() - twists @ np.linalg.lstsq(twists, velocities.ravel(), rcond=None)[0]
+    if np.linalg.norm(rest) < _MIN_IRREGULARITY * np.linalg.norm(velocities):
+        raise FitError(
+            f'the ball went round a circle or helix at constant speed in view of {name}, where a '
+            'clock offset looks like a rotation: change speed and direction, as in a figure of eight'
+        )
+
+
+def deviations(covariance: np.ndarray) -> tuple[float, float, float]:
+    """Return the expected size of the error in translation, rotation (radians) and time."""
+    variances = np.diag(covariance)
+    return variances[:3].sum() ** 0.5, variances[3:6].sum() ** 0.5, variances[6] ** 0.5
+
+
+def check_precision(covariance: np.ndarray, name: str) -> None:
+    """Refuse a result that the path determines too weakly to be of use."""
+    shift, turn, delay = deviations(covariance)
+    if not (shift < _MAX_TRANSLATION_SIGMA and turn < _MAX_ROTATION_SIGMA):
+        raise FitError(
+            f'the pose of {name} is uncertain by {1e3 * shift:.0f} mm and {np.degrees(turn):.2f} '
+            f'degrees: the path is too short or too narrow, so {_HOW}'
+        )
+    if not delay < _MAX_OFFSET_SIGMA:
+        raise FitError(
+            f'the clock offset of {name} is uncertain by {1e3 * delay:.0f} ms: move the ball faster'
+        )
