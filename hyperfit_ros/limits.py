@@ -11,3 +11,6 @@ MAX_TARGETS = 256
 
 MAX_SIGHTINGS = 18_000
 """Sightings kept per LIDAR in a calibration run: the newest half hour at 10 Hz."""
+
+MAX_MAGNETOMETER_SAMPLES = 20_000_000
+"""Samples in one magnetometer calibration: 14 hours at 400 Hz."""
