@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import ctypes
 import gc
-import platform
 import signal
 from collections.abc import Callable
 
@@ -13,16 +11,7 @@ from rclpy.logging import get_logger
 from rclpy.node import Node
 
 from hyperfit_ros.errors import InputError
-
-# glibc maps and unmaps each large block, so every cloud would pay for its page faults afresh.
-_MALLOC_OPTIONS = {-3: 32 * 1024**2, -1: 256 * 1024**2}  # M_MMAP_THRESHOLD, M_TRIM_THRESHOLD
-
-
-def keep_large_blocks() -> None:
-    """Make the allocator reuse the memory of one cloud for the next."""
-    if platform.libc_ver()[0] == 'glibc':
-        for option, value in _MALLOC_OPTIONS.items():
-            ctypes.CDLL(None).mallopt(option, value)
+from hyperfit_ros.io.memory import keep_freed_memory
 
 
 def run(create: Callable[[], Node]) -> None:
@@ -42,7 +31,7 @@ def run(create: Callable[[], Node]) -> None:
 
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, stop)
-    keep_large_blocks()
+    keep_freed_memory()
     try:
         rclpy.init()
         node = create()

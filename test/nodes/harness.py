@@ -5,6 +5,7 @@ import subprocess
 import time
 from pathlib import Path
 
+import numpy as np
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
 from rcl_interfaces.srv import SetParametersAtomically
@@ -23,6 +24,10 @@ START_TIMEOUT = 240.0  # A process may have to compile its kernels on a loaded m
 def values(status):
     """A DiagnosticStatus's values as a dict of strings."""
     return {pair.key: pair.value for pair in status.values}
+
+
+def xyz(field):
+    return np.array([field.x, field.y, field.z])
 
 
 class Process:
@@ -81,6 +86,11 @@ class Ros:
     def spin(self, duration):
         end = time.monotonic() + duration
         self.wait(lambda: time.monotonic() >= end, duration + TIMEOUT)
+
+    def drain(self):
+        """Deliver what nodes in this process have published so far."""
+        for _ in range(30):
+            self.executor.spin_once(timeout_sec=0)
 
     def wait(self, condition, timeout=None, describe=lambda: 'timed out'):
         """Spin until `condition()` is true, and return its value."""
