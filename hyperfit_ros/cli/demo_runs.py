@@ -1,0 +1,130 @@
+"""The two demos: which nodes run, and how their output compares with the truth."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+from click import echo
+from scipy.spatial.transform import Rotation
+
+from hyperfit_ros.cli import demo_plots
+from hyperfit_ros.errors import FitError
+from hyperfit_ros.io import calibration_file
+from hyperfit_ros.nodes.demo_session import Session
+from hyperfit_ros.simulation.magnetometer import Magnetometer
+from hyperfit_ros.simulation.rig import MOUNTS, Rig
+from hyperfit_ros.simulation.shapes import rigid
+
+TARGETS = {'ball': ('radius', 0.15), 'ellipsoid': ('semi_axes', [0.15, 0.2, 0.3])}
+_SAME_SIGHTING = 0.01  # Seconds between the stamps of an estimate and of its truth.
+_MAG_SAMPLES = 150
+
+
+def tracking(nodes: Session, duration: int, plot: Path) -> None:
+    """Track the room's two targets while the magnetometer is tumbled."""
+    sizes = {f'targets.{name}.{key}': size for name, (key, size) in TARGETS.items()}
+    nodes.start('tracker_node', {'target_names': [*TARGETS], **sizes})
+    nodes.start('mag_calibration_node', {'calibration_file': str(nodes.folder / 'mag.yaml')})
+    for name in TARGETS:
+        nodes.record(name, f'/hyperfit_tracker/{name}/pose', 'estimate')
+        nodes.record(f'true {name}', f'/hyperfit_sim/truth/{name}', 'truth')
+    nodes.record('raw', '/imu/mag', 'field')
+    nodes.record('calibrated', '/imu/mag_calibrated', 'field')
+    nodes.record('true field', '/hyperfit_sim/truth/mag', 'field')
+    _start_simulator(nodes, 'hyperfit_tracker', {})
+    echo('A 128-ring LIDAR with 20 mm of range noise. The tracker knows only the two sizes.\n')
+    nodes.wait(lambda: all(nodes.series[name] for name in TARGETS), 'a target was not found')
+
+    echo(f'time  {"target":<9}  {"estimate (m)":<22}  {"truth (m)":<22}  error (mm)')
+    for second in range(1, duration + 1):
+        nodes.pause(1.0)
+        for name in TARGETS:
+            for _, estimate, truth in list(zip(*_pairs(nodes, name, f'true {name}'), strict=True))[
+                -1:
+            ]:
+                error = 1e3 * np.linalg.norm(estimate - truth)
+                echo(f'{second:2d} s  {name:<9}  {_xyz(estimate)}  {_xyz(truth)}  {error:6.1f}')
+    echo()
+    tracks = {name: _pairs(nodes, name, f'true {name}') for name in TARGETS}
+    for name, (stamps, estimates, truths) in tracks.items():
+        error = 1e3 * _rms(np.linalg.norm(estimates - truths, axis=1))
+        scans = sum(
+            stamps[0] - _SAME_SIGHTING < row[0] < stamps[-1] + _SAME_SIGHTING
+            for row in nodes.series[f'true {name}']
+        )
+        echo(f'{name}: seen in {len(stamps)} of {scans} scans, RMS error {error:.1f} mm')
+    scan = nodes.snapshot('/points')
+    demo_plots.tracking(plot, scan, tracks, *_calibrate_magnetometer(nodes))
+
+
+def _calibrate_magnetometer(nodes: Session) -> tuple[np.ndarray, np.ndarray]:
+    """Save the calibration once it is good, and return raw and calibrated samples."""
+    nodes.wait(lambda: _good_enough(nodes), 'the magnetometer calibration did not finish')
+    nodes.call('/mag_calibration/save')
+    nodes.wait(lambda: len(nodes.series['calibrated']) > _MAG_SAMPLES, 'no calibrated samples came')
+    errors = []
+    for key in ('raw', 'calibrated'):
+        _, fields, truths = _pairs(nodes, key, 'true field', 1e-4)
+        sines = np.linalg.norm(np.cross(fields, truths), axis=1)
+        errors.append(np.degrees(_rms(np.arctan2(sines, (fields * truths).sum(axis=1)))))
+    noise = np.degrees(np.sqrt(2) * Magnetometer.noise)
+    echo(
+        f'magnetometer: direction error {errors[0]:.1f} deg raw, {errors[1]:.2f} deg calibrated '
+        f'(noise alone gives {noise:.2f} deg)'
+    )
+    return np.array(nodes.series['raw']), np.array(nodes.series['calibrated'])
+
+
+def two_lidars(nodes: Session, duration: int, plot: Path) -> None:
+    """Find the second LIDAR's pose and clock offset from a waved ball."""
+    path, (first, second) = nodes.folder / 'extrinsics.yaml', MOUNTS[:2]
+    settings = {'topics': [first.topic, second.topic], 'radius': Rig.radius}
+    nodes.start('lidar_calibration_node', {**settings, 'calibration_file': str(path)})
+    _start_simulator(nodes, 'lidar_calibration', {'scene': 'rig', 'mag_rate': 0})
+    echo('A ball is waved before a 128-ring and a 16-ring LIDAR, whose clocks differ.\n')
+    scans = [nodes.snapshot(f'/{mount.topic}') for mount in (first, second)]
+    for elapsed in range(1, duration + 1):
+        nodes.pause(1.0)
+        echo(f'{elapsed:2d} s  {nodes.statuses.get("lidar_calibration: calibration", "")}')
+    try:
+        nodes.call('/lidar_calibration/save')
+    except FitError as error:
+        raise FitError(f'{error} Try a longer --duration.') from None
+
+    found = calibration_file.load(path, 'lidar_extrinsics')['poses'][f'/{second.topic}']
+    pose = rigid(found['translation'], Rotation.from_quat(found['quaternion']).as_matrix())
+    miss = np.linalg.solve(second.pose, pose)
+    turn = np.degrees(Rotation.from_matrix(miss[:3, :3]).magnitude())
+    echo(f'\nestimate  {_xyz(pose[:3, 3])} m, clock offset {1e3 * found["time_offset"]:.2f} ms')
+    echo(f'truth     {_xyz(second.pose[:3, 3])} m, clock offset {-1e3 * second.lateness:.2f} ms')
+    echo(f'error     {1e3 * np.linalg.norm(miss[:3, 3]):.1f} mm, {turn:.3f} deg')
+    demo_plots.two_lidars(plot, scans[0], scans[1], pose)
+
+
+def _start_simulator(nodes: Session, listener: str, parameters: dict[str, object]) -> None:
+    echo('Starting the nodes...')
+    nodes.wait(lambda: any(listener in name for name in nodes.statuses), f'{listener} is silent')
+    nodes.start('sim_node', parameters)
+
+
+def _good_enough(nodes: Session) -> bool:
+    return any(message.startswith('good enough') for message in nodes.statuses.values())
+
+
+def _pairs(
+    nodes: Session, key: str, truth_key: str, tolerance: float = _SAME_SIGHTING
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the stamps, values and true values of the rows whose truth has arrived."""
+    rows, truths = np.array(nodes.series[key]), np.array(nodes.series[truth_key]).reshape(-1, 4)
+    after = np.searchsorted(truths[:, 0], rows[:, 0] - tolerance)
+    matched = np.append(truths[:, 0], np.inf)[after] < rows[:, 0] + tolerance
+    return rows[matched, 0], rows[matched, 1:], truths[after[matched], 1:]
+
+
+def _rms(values: np.ndarray) -> float:
+    return float(np.sqrt(np.mean(values**2)))
+
+
+def _xyz(point: np.ndarray) -> str:
+    return '{:6.3f} {:7.3f} {:7.3f}'.format(*point)
