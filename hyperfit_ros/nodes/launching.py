@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,16 +31,19 @@ def launch_node(
     config: str,
     topics: Mapping[str, str],
     settings: Mapping[str, Setting],
+    parameters: str = '',
+    companions: Sequence[str] = (),
 ) -> LaunchDescription:
     """Describe one node with the usual arguments, in a scope that keeps them from leaking.
 
     `config` names config/<config>.yaml and config/<config>.rviz. `topics` maps an argument to the
     topic that it remaps, and `settings` maps one to the parameter that it sets when given.
+    `parameters` names another default parameter file. `companions` are executables to start too.
     """
     arguments = {
         'namespace': ('', 'Namespace of the node.'),
         'node_name': (node_name, 'Name of the node.'),
-        'params_file': (shared_file('config', f'{config}.yaml'), 'Parameter file.'),
+        'params_file': (shared_file('config', f'{parameters or config}.yaml'), 'Parameter file.'),
         **{name: (topic, f'Topic to use for {topic}.') for name, topic in topics.items()},
         **{name: ('', f'{s.meaning} Takes {s.expected}.') for name, s in settings.items()},
         **{flag.name: ('false', flag.meaning) for flag in (_USE_SIM_TIME, _RVIZ)},
@@ -56,17 +59,21 @@ def launch_node(
         remappings = [
             (topic, given[name]) for name, topic in topics.items() if given[name] != topic
         ]
+        common = {
+            'namespace': given['namespace'] or None,
+            'ros_arguments': ['--log-level', given['log_level']],
+            'output': 'screen',
+        }
         nodes = [
             Node(
                 package=PACKAGE,
                 executable=executable,
                 name=given['node_name'],
-                namespace=given['namespace'] or None,
                 parameters=[given['params_file'], _overrides(settings, given), *clock],
                 remappings=remappings,
-                ros_arguments=['--log-level', given['log_level']],
-                output='screen',
-            )
+                **common,
+            ),
+            *(Node(package=PACKAGE, executable=e, parameters=clock, **common) for e in companions),
         ]
         if _RVIZ.parse(given['rviz']):
             frame = ['-f', given['frame']] if given.get('frame') else []
@@ -77,10 +84,10 @@ def launch_node(
                 Node(
                     package='rviz2',
                     executable='rviz2',
-                    namespace=given['namespace'] or None,
                     arguments=['-d', shared_file('config', f'{config}.rviz'), *frame],
                     parameters=clock,
                     remappings=remappings + outputs,
+                    **common,
                 )
             )
         return nodes
