@@ -1,0 +1,135 @@
+"""One pass over the points: the E-step that suits the model, the outlier mixture, and their sums."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from hyperfit_ros.fitting.algebra import Array
+from hyperfit_ros.fitting.beam import expect_beam
+from hyperfit_ros.fitting.saddlepoint import expect_ellipsoid
+from hyperfit_ros.fitting.state import BLOCK, COSINE, LOG_LATERAL, LOG_RANGE, OUTLIERS
+from hyperfit_ros.fitting.vmf import bessel, expect_sphere
+from hyperfit_ros.jit import subkernel
+
+SCORE, MEAN, CROSS = 0, 1, 2
+"""Rows of `sums[2]`: the score, the sum of w E[u], and from CROSS on the sum of w x E[u]'."""
+
+_BROAD_NOISE = 0.35
+"""The noise, in least semi-axes, from which the Gauss-Newton picture of a thin shell is useless.
+The outer product of the scores takes its place gradually."""
+
+
+@subkernel
+def evaluate(
+    z: Array,
+    clutter: Array,
+    origin: Array,
+    theta: Array,
+    axes: Array,
+    rotation: Array,
+    model: Any,
+    weights: Array,
+    sums: Array,
+) -> tuple[float, float]:
+    """Return the log-likelihood and the expected number of inliers; fill `weights` and `sums`.
+
+    `sums[0]` is the information were the inliers known, and `sums[1]` what not knowing them takes
+    away (Louis). Both are lower triangles. `clutter` is the outliers' density at each point.
+    """
+    n, d = z.shape
+    size = sums.shape[1]
+    noise = size - 2
+    rays = model.beam_noise or model.prior == COSINE
+    x, u, log_p = np.empty((d, BLOCK)), np.empty((d, BLOCK)), np.empty(BLOCK)
+    rows = np.zeros((4, size, BLOCK))  # scores, then Gauss-Newton rows: surface, rim, noise
+    sensor, m = np.zeros(d), np.zeros(d)
+    kappa = 0.0
+    for j in range(d):
+        for k in range(d):
+            sensor[j] += rotation[k, j] * (origin[k] - theta[k])
+            m[j] += rotation[k, j] * theta[d + d * d + k]
+        kappa += m[j] * m[j]
+        for k in range(size):
+            sums[2, CROSS + j, k] = 0.0
+    for j in range(size):
+        sums[2, SCORE, j] = sums[2, MEAN, j] = 0.0
+        for k in range(size):
+            sums[0, j, k] = sums[1, j, k] = 0.0
+    kappa = math.sqrt(kappa)
+    sigma, sigma_lateral = math.exp(theta[LOG_RANGE]), math.exp(theta[LOG_LATERAL])
+    share = theta[OUTLIERS]
+    constant = math.log(1.0 - share)
+    if model.prior != COSINE:
+        constant -= bessel(d, kappa)[0] + kappa
+    broad = 0.0 if rays else min((sigma / (_BROAD_NOISE * axes[0])) ** 2, 1.0)
+
+    likelihood = inliers = 0.0
+    for first in range(0, n, BLOCK):
+        count = min(BLOCK, n - first)
+        w, block = weights[first:], z[first:]
+        for j in range(d):
+            for i in range(count):
+                x[j, i] = 0.0
+            for k in range(d):
+                turn, centre = rotation[k, j], theta[k]
+                if turn != 0.0:
+                    for i in range(count):
+                        x[j, i] += turn * (block[i, k] - centre)
+        if rays:
+            cosine = model.prior == COSINE
+            expect_beam(x, count, axes, sensor, sigma, sigma_lateral, m, cosine, log_p, u, rows)
+        elif model.sphere:
+            expect_sphere(x, count, axes[0], sigma, m, log_p, u, rows)
+        else:
+            expect_ellipsoid(x, count, axes, sigma, m, log_p, u, rows)
+
+        for i in range(count):
+            if model.robust:
+                on = math.exp(max(log_p[i] + constant, -200.0))
+                both = on + share * clutter[first + i]
+                w[i] = on / both
+                likelihood += math.log(both)
+            else:
+                w[i] = 1.0
+                likelihood += log_p[i] + constant
+            inliers += w[i]
+        if rays and not model.beam_noise:  # one sigma stands for both
+            for kind in range(4):
+                for i in range(count):
+                    rows[kind, noise, i] = rows[kind, noise + 1, i] + (
+                        0.0 if kind == 2 else rows[kind, noise, i]
+                    )
+        for j in range(size if model.beam_noise else size - 1):
+            total = 0.0
+            for i in range(count):
+                total += w[i] * rows[0, j, i]
+            sums[2, SCORE, j] += total
+            for k in range(j + 1):
+                known = outer = missing = 0.0
+                for i in range(count):
+                    known += w[i] * (
+                        rows[1, j, i] * rows[1, k, i]
+                        + rows[2, j, i] * rows[2, k, i]
+                        + rows[3, j, i] * rows[3, k, i]
+                    )
+                    product = w[i] * rows[0, j, i] * rows[0, k, i]
+                    outer += product
+                    missing += (1.0 - w[i]) * product
+                sums[0, j, k] += (1.0 - broad) * known + broad * outer
+                sums[1, j, k] += missing
+        for j in range(d):
+            total = 0.0
+            for i in range(count):
+                total += w[i] * u[j, i]
+            sums[2, MEAN, j] += total
+            for k in range(0 if model.sphere else d):
+                total = 0.0
+                for i in range(count):
+                    total += w[i] * x[j, i] * u[k, i]
+                sums[2, CROSS + j, k] += total
+    if not rays:
+        sums[0, noise, noise] += (1.0 - broad) * 2.0 * inliers
+    return likelihood, inliers

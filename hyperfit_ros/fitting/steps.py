@@ -1,0 +1,214 @@
+"""The ways from one set of parameters to the next: Newton, the M-step and vector-epsilon."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from hyperfit_ros.fitting import state
+from hyperfit_ros.fitting.algebra import Array, factorise, solve
+from hyperfit_ros.fitting.likelihood import CROSS, MEAN, SCORE
+from hyperfit_ros.fitting.vmf import concentration
+from hyperfit_ros.jit import subkernel
+
+_MAX_MOVE = 0.5
+"""The longest Newton step, in semi-axes. The quadratic model means little farther away."""
+
+_MIN_VARIANCE_RATIO = 0.05
+"""How far one step may shrink a noise variance, so that points are not shed before the fit moves."""
+
+
+@subkernel
+def factorise_information(sums: Array, free: Array, trust: float, lower: Array) -> bool:
+    """Factor the observed information, with less of the missing part while it is not definite."""
+    for attempt in range(4):
+        for j in range(free.size):
+            for k in range(j + 1):
+                lower[j, k] = sums[0, j, k] - trust * sums[1, j, k]
+            lower[j, j] += 1e-12 * sums[0, j, j]
+        if factorise(lower, free, lower):
+            return True
+        trust = 0.0 if attempt == 2 else 0.6 * trust
+    return False
+
+
+@subkernel
+def newton_step(
+    sums: Array, free: Array, room: Array, axes: Array, trust: float, lower: Array, step: Array
+) -> float:
+    """Fill `step`, within each parameter's `room`, and return its squared length in deviations.
+
+    A parameter that would leave its room stops at the edge, and the others allow for that.
+    The length is NaN if the points do not determine the free parameters.
+    """
+    size = step.size
+    active, right, fixed = free.copy(), np.empty(size), np.zeros(size)
+    for _ in range(size):
+        if not factorise_information(sums, active, trust, lower):
+            return np.nan
+        for j in range(size):
+            right[j] = sums[2, SCORE, j]
+            for k in range(size):
+                right[j] -= sums[0, max(j, k), min(j, k)] * fixed[k]
+        solve(lower, active, right, step)
+        worst, excess = -1, 0.0
+        for j in range(size):
+            over = max(room[0, j] - step[j], step[j] - room[1, j]) * math.sqrt(sums[0, j, j])
+            if active[j] and over > excess:
+                worst, excess = j, over
+        if worst < 0:
+            break
+        active[worst] = False
+        fixed[worst] = min(max(step[worst], room[0, worst]), room[1, worst])
+    length = longest = 0.0
+    for j in range(size):
+        step[j] += fixed[j]
+        length += step[j] * sums[2, SCORE, j]
+        if j < size - 2:
+            longest = max(longest, abs(step[j]) / axes[min(j % axes.size, axes.size - 1)])
+    for j in range(size):
+        if j >= size - 2 and active[j]:  # Newton's step is exact for the variance, not for its log
+            step[j] = 0.5 * math.log(max(1.0 + 2.0 * step[j], _MIN_VARIANCE_RATIO))
+            step[j] = max(step[j], room[0, j])
+        step[j] *= _MAX_MOVE / max(longest, _MAX_MOVE)
+    return abs(length)
+
+
+@subkernel
+def m_step(
+    sums: Array, free: Array, inliers: float, sigma: float, axes: Array, lower: Array, step: Array
+) -> None:
+    """Fill `step` with the exact M-step under isotropic noise: a regression of z on u.
+
+    Q is quadratic in (c, A), so the step is the score over the complete data's information.
+    Keeping A symmetric makes this a Lyapunov equation.
+    """
+    d, size = axes.size, step.size
+    noise = size - 2
+    basis = np.zeros((noise, d, d + 1))  # how each parameter changes [A c]
+    moments = np.empty((d + 1, d + 1))  # the sum of w E[(u, 1) (u, 1)']
+    moments[d, d] = inliers
+    row = 2 * d
+    for j in range(d):
+        basis[j, j, d] = 1.0
+        moments[j, d] = moments[d, j] = sums[2, MEAN, j]
+        for k in range(j, d):
+            if noise == d + 1:
+                basis[d, j, j] = 1.0
+                moments[j, k] = moments[k, j] = inliers / d if j == k else 0.0
+                continue
+            place = d + j if j == k else row
+            row += j != k
+            basis[place, j, k] = basis[place, k, j] = 1.0
+            score = sums[2, SCORE, place] * sigma * sigma * (2.0 if j == k else 1.0)
+            entry = (sums[2, CROSS + j, k] + sums[2, CROSS + k, j] - score) / (axes[j] + axes[k])
+            moments[j, k] = moments[k, j] = entry
+    for a in range(noise):
+        for b in range(a + 1):
+            entry = 0.0
+            for j in range(d):
+                for k in range(d + 1):
+                    for other in range(d + 1 if basis[a, j, k] else 0):
+                        entry += moments[k, other] * basis[b, j, other]
+            lower[a, b] = entry / (sigma * sigma)
+    active = free.copy()
+    active[noise] = active[noise + 1] = False
+    for j in range(size):
+        step[j] = 0.0
+    if factorise(lower, active, lower):
+        solve(lower, active, sums[2, SCORE], step)
+    misfit = sums[2, SCORE, noise]
+    for j in range(noise):
+        misfit -= step[j] * sums[2, SCORE, j]
+    step[noise] = 0.5 * math.log(max(1.0 + misfit / (inliers * d), 1e-12))
+
+
+@subkernel
+def advance(
+    theta: Array,
+    step: Array,
+    sums: Array,
+    inliers: float,
+    count: int,
+    origin: Array,
+    axes: Array,
+    rotation: Array,
+    model: Any,
+) -> float:
+    """Add `step` to theta, and give the outlier share and the prior their own M-steps.
+
+    Returns the squared length of those two changes, in deviations.
+    """
+    d, noise = axes.size, step.size - 2
+    prior = d + d * d
+    direction = np.zeros(d)
+    for a in range(d):
+        for j in range(d):
+            theta[a] += rotation[a, j] * step[j]
+        for b in range(d):
+            row = 2 * d
+            for j in range(0 if model.sphere else d):
+                theta[d + a * d + b] += rotation[a, j] * rotation[b, j] * step[d + j]
+                for k in range(j + 1, d):
+                    both = rotation[a, j] * rotation[b, k] + rotation[a, k] * rotation[b, j]
+                    theta[d + a * d + b] += both * step[row]
+                    row += 1
+    if model.sphere:
+        theta[d] += step[d]
+    theta[state.LOG_RANGE] += step[noise]
+    theta[state.LOG_LATERAL] += step[noise + 1]
+    if not model.beam_noise:
+        theta[state.LOG_LATERAL] = theta[state.LOG_RANGE]
+    moved = 0.0
+    if model.robust:  # half an outlier keeps the component alive
+        share = (count - inliers + 0.5) / (count + 0.5)
+        moved = count * (share - theta[state.OUTLIERS]) ** 2 / (share * (1.0 - share) + 0.01)
+        theta[state.OUTLIERS] = share
+    if model.prior == state.FIXED:
+        return moved
+
+    kappa = length = along = 1e-300
+    for j in range(d):
+        towards = sums[2, MEAN, j] / inliers
+        if model.prior <= state.TOWARDS_SENSOR:  # A^-1 (origin - c)
+            towards = 0.0
+            for k in range(d):
+                towards += rotation[k, j] * (origin[k] - theta[k]) / axes[j]
+        for k in range(d):
+            direction[k] += rotation[k, j] * towards
+    for j in range(d):
+        kappa += theta[prior + j] ** 2
+        length += direction[j] ** 2
+        along += direction[j] * theta[prior + j]
+    kappa, length = math.sqrt(kappa), math.sqrt(length)
+    wanted = kappa
+    if model.prior >= state.FREE_KAPPA and model.prior != state.FREE_MU:
+        wanted = concentration(d, length if model.prior == state.FREE else along / kappa)
+    for j in range(d):
+        if model.prior == state.FREE_KAPPA:
+            entry = theta[prior + j] / kappa * max(wanted, 1e-9)
+        else:
+            entry = direction[j] / length * wanted
+        if model.prior > state.FIXED:
+            moved += inliers * (entry - theta[prior + j]) ** 2 / (d + kappa * kappa)
+        theta[prior + j] = entry
+    return moved
+
+
+@subkernel
+def extrapolate(first: Array, second: Array, third: Array) -> None:
+    """Replace `third` by the vector-epsilon limit of three successive EM iterates.
+
+    That is second + ((first - second)^-1 + (third - second)^-1)^-1, with x^-1 = x / |x|^2.
+    """
+    back = forth = total = 1e-300
+    for j in range(third.size):
+        back += (first[j] - second[j]) ** 2
+        forth += (third[j] - second[j]) ** 2
+    for j in range(third.size):
+        third[j] = (first[j] - second[j]) / back + (third[j] - second[j]) / forth
+        total += third[j] ** 2
+    for j in range(third.size):
+        third[j] = second[j] + third[j] / total
