@@ -14,7 +14,7 @@ import numpy as np
 from hyperfit_ros.errors import InputError
 from hyperfit_ros.io.files import check_readable
 from hyperfit_ros.io.table_format import (
-    COMMENT_MARKS,
+    NOT_DATA,
     TableFormat,
     detect_format,
     filled,
@@ -109,7 +109,7 @@ def read_table(path: str | Path) -> Table:
 def _read_plain(lines: list[str], form: TableFormat) -> np.ndarray | None:
     """Let NumPy read a block that holds nothing but full rows of numbers."""
     if form.separator != ',':
-        lines = ''.join(lines).replace(',', '.').split('\n')
+        lines = ''.join(lines).replace(form.thousands, '').replace(',', '.').split('\n')
     lines = list(filter(str.strip, lines))
     try:
         block = (
@@ -127,9 +127,9 @@ def _read_cells(
     rows = []
     for line_number, line in enumerate(lines, first_line):
         cells = split(line, form.separator)
-        values = [number(cell) for cell in cells]
+        values = [number(cell.replace(form.thousands, '')) for cell in cells]
         numbers = filled(values)
-        if not numbers or line.lstrip().startswith(COMMENT_MARKS):
+        if not numbers or NOT_DATA.match(line):
             continue
         if len(cells) != form.width and numbers[-1] + 1 != form.extent:
             what = f'{len(cells)} values where other rows have {form.width}'

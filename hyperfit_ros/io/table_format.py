@@ -5,12 +5,14 @@ from __future__ import annotations
 import csv
 import math
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 
 from hyperfit_ros.errors import InputError
 
-COMMENT_MARKS = ('#', '//', '%')
+NOT_DATA = re.compile(r'\s*(#(?![A-Z/0]+[!?,;])|//|%|"?(total|sum|mean|average)\b)', re.I)
+"""Comments and summary rows. A spreadsheet's error, such as #N/A, is only a bad cell."""
 # In order of preference when several read equally many numbers. None is any white space.
 _SEPARATORS = (';', '\t', '|', ',', None)
 _NO_VALUE = {'', 'na', 'n/a', '#n/a', 'null', 'none', '-', '--'}
@@ -33,6 +35,7 @@ def number(cell: str) -> float | None:
     try:
         return float(cell.replace(',', '.'))
     except ValueError:
+        cell = unicodedata.normalize('NFKC', cell)
         cell = ' '.join(cell.replace('\N{MINUS SIGN}', '-').split()).strip("'")
     if cell.lower() in _NO_VALUE:
         return math.nan
@@ -54,6 +57,8 @@ def filled(values: list[float | None]) -> list[int]:
 @dataclass(frozen=True)
 class TableFormat:
     separator: str | None
+    thousands: str
+    """The mark between groups of digits, or ''."""
     width: int
     """Cells in a typical row."""
     extent: int
@@ -66,7 +71,7 @@ class TableFormat:
 def detect_format(lines: list[str]) -> TableFormat:
     """Work out the format from a table's first lines, or raise InputError."""
     readings = {separator: _typical_rows(lines, separator) for separator in _SEPARATORS}
-    separator = max(readings, key=lambda key: sum(len(filled(r)) for r in readings[key].values()))
+    separator = max(readings, key=lambda key: sum(map(_score, readings[key].values())))
     rows = readings[separator]
     if not rows:
         raise InputError('no rows of two or more numbers were found')
@@ -78,10 +83,21 @@ def detect_format(lines: list[str]) -> TableFormat:
     start = next(clean, min(rows))
     while start and start - 1 not in rows and _is_short_row(lines[start - 1], separator, extent):
         start -= 1
-    names = _header(lines[:start], separator, width, extent)
-    cells = {index: [cell.strip() for cell in split(lines[index], separator)] for index in rows}
-    _refuse_ambiguous_numbers(cells, separator, sum(map(bool, names)))
-    return TableFormat(separator, width, extent, start, names)
+    header_line, names = _header(lines[:start], separator, width, extent)
+    if names:  # a damaged first row is reported like any other
+        start = min(start, *(index for index in rows if index > header_line))
+    cells = ([cell.strip() for cell in split(lines[index], separator)] for index in rows)
+    columns = list(zip(*cells, strict=True))
+    if separator == ',':
+        _refuse_split_decimals(columns, names)
+    thousands = _thousands_mark(columns, ',.' if separator == ';' else ',')
+    return TableFormat(separator, thousands, width, extent, start, names)
+
+
+def _score(row: list[float | None]) -> float:
+    """The right separator gives many numbers, and few scraps of text beside them."""
+    numbers = len(filled(row))
+    return numbers**2 / (numbers + row.count(None))
 
 
 def _typical_rows(lines: list[str], separator: str | None) -> dict[int, list[float | None]]:
@@ -89,7 +105,7 @@ def _typical_rows(lines: list[str], separator: str | None) -> dict[int, list[flo
     rows = {
         index: [number(cell) for cell in split(line, separator)]
         for index, line in enumerate(lines)
-        if (separator or '') in line and not line.lstrip().startswith(COMMENT_MARKS)
+        if (separator or '') in line and not NOT_DATA.match(line)
     }
     rows = {index: row for index, row in rows.items() if len(filled(row)) > 1}
     widths = Counter(len(row) for row in reversed(rows.values())).most_common(1)
@@ -101,11 +117,13 @@ def _is_short_row(line: str, separator: str | None, extent: int) -> bool:
     return filled([number(cell) for cell in split(line, separator)]) == list(range(extent))
 
 
-def _header(lines: list[str], separator: str | None, width: int, extent: int) -> tuple[str, ...]:
-    """Pick the column names from among titles, metadata and a row of units."""
-    best: list[str] = []
+def _header(
+    lines: list[str], separator: str | None, width: int, extent: int
+) -> tuple[int, tuple[str, ...]]:
+    """Pick the line of column names from among titles, metadata and a row of units."""
+    best: tuple[int, tuple[str, ...]] = (-1, ())
     best_rank = (False, False, 0)
-    for line in lines:
+    for index, line in enumerate(lines):
         line = line.strip(' \n').lstrip('#/% ')
         readings = [split(line, other) for other in (separator, ',') if other]
         for cells in (_NAME.findall(line), re.split(r'\s{2,}|\t', line), *reversed(readings)):
@@ -119,31 +137,34 @@ def _header(lines: list[str], separator: str | None, width: int, extent: int) ->
             names_axes = all(re.search(f'{axis}(?![a-z])', line, re.I) for axis in 'xy')
             rank = (names_axes, extent <= len(names) <= width, len(set(names)))
             if rank >= best_rank and (rank[0] or rank[1]):
-                best, best_rank = names, rank
-    return tuple((best + [''] * width)[:width]) if best else ()
+                best, best_rank = (index, tuple((names + [''] * width)[:width])), rank
+    return best
 
 
-def _refuse_ambiguous_numbers(
-    rows: dict[int, list[str]], separator: str | None, named: int
-) -> None:
-    columns = list(zip(*rows.values(), strict=True))
-    if separator == ',' and len(columns) == 2 * named:
+def _refuse_split_decimals(columns: list[tuple[str, ...]], names: tuple[str, ...]) -> None:
+    if len(columns) == 2 * sum(map(bool, names)):
         whole, fraction = ''.join(map(''.join, columns[::2])), ''.join(map(''.join, columns[1::2]))
         if fraction.isdigit() and whole.replace('-', '').isdigit():
             raise InputError(
-                f'line {min(rows) + 1} has {2 * named} values under {named} names, as if commas '
+                f'its rows have {len(columns)} values under half as many names, as if commas '
                 'marked both decimals and columns; save the file with decimal points'
             )
-    # Where only some whole numbers carry ",234", the mark may be grouping thousands.
-    cells = [(index, cell) for index, row in rows.items() for cell in row]
-    for mark in ',.' if separator == ';' else ',':
-        marked = [(index, cell) for index, cell in cells if mark in cell and number(cell)]
-        grouped = re.compile(rf'[-+]?[1-9]\d{{0,2}}[{mark}]\d{{3}}')
-        if not marked or not all(grouped.fullmatch(cell) for _, cell in marked):
+
+
+def _thousands_mark(columns: list[tuple[str, ...]], marks: str) -> str:
+    """The mark that groups thousands, or ''. Raises InputError if "1,234" could be either."""
+    for mark in marks:
+        marked = [cell for column in columns for cell in column if mark in cell and number(cell)]
+        matches = [match for cell in marked if (match := _GROUPED.fullmatch(cell))]
+        if not marked or sum(match[1] == mark for match in matches) < len(marked):
             continue
-        index, cell = marked[0]
-        if any(cell in column and any(mark not in other for other in column) for column in columns):
-            raise InputError(
-                f'line {index + 1}: {cell!r} could be {cell.replace(mark, ".")} or '
-                f'{cell.replace(mark, "")}; save the file without thousands separators'
-            )
+        if any(match[2] or match[0].count(mark) > 1 for match in matches):
+            return mark
+        for column in columns:
+            grouped = [cell for cell in column if mark in cell and number(cell)]
+            if grouped and any(cell.lstrip('-').isdigit() for cell in column):
+                raise InputError(
+                    f'{grouped[0]!r} could be {grouped[0].replace(mark, ".")} or '
+                    f'{grouped[0].replace(mark, "")}; save the file without thousands separators'
+                )
+    return ''

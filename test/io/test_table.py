@@ -35,6 +35,7 @@ def read(tmp_path):
         rows('[{}, {}, {}]\n'),
         rows('{},{},{}\n').replace('-2', '\N{MINUS SIGN}2'),
         rows('{};{};{}\n', ',').replace('1900', '1.900'),
+        rows('{},{},{}\n') + 'Total,1,2\n',
         '4\n' + rows('{} {} {}\n# 1 2 3\n') + 'End of data',
         '\ufeff' + rows('{},{},{}\n').rstrip(),
     ],
@@ -72,6 +73,11 @@ def test_a_unit_stays_with_its_name_between_spaces(read):
     )
 
 
+def test_one_clear_thousands_mark_settles_the_rest(read):
+    table = read('"1,250.5",3\n"2,000",4.5\n')
+    np.testing.assert_array_equal(table.values, [[1250.5, 3], [2000, 4.5]])
+
+
 def test_two_columns_and_blank_cells_are_kept(read):
     table = read('rate,50\nx,y\n1,2\n3,\n5,6\n')
     np.testing.assert_array_equal(table.select([0, 1]), [[1, 2], [3, np.nan], [5, 6]])
@@ -96,7 +102,7 @@ def test_the_broken_last_line_of_a_serial_log_is_left_out_and_reported(read, cap
         ('x,y,z\n', 'no rows'),
         (rows('{},{},{}\n') * 2 + rows('{},{},{} m\n'), "line 9: '3.25 m' is not a number"),
         ('x,y,z\n1,5,2,25,-3,5\n', 'both decimals and columns'),
-        ('980;1,250;3\n1,020;990;4\n', "line 1: '1,250' could be 1.250 or 1250"),
+        ('980;1,250;3\n1,020;990;4\n', "'1,020' could be 1.020 or 1020"),
     ],
 )
 def test_an_unclear_file_names_the_cause(read, text, cause):

@@ -1,0 +1,120 @@
+"""Point clouds in files: PCD, PLY, LAS, NumPy, KITTI and text."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from hyperfit_ros.errors import InputError
+from hyperfit_ros.io.bags import is_bag
+from hyperfit_ros.io.files import check_readable
+from hyperfit_ros.io.point_table import read_point_table
+from hyperfit_ros.limits import MAX_CLOUD_POINTS
+
+
+class PointFile(NamedTuple):
+    points: np.ndarray
+    """(n, 3), (n, 2), or (rows, columns, 3) if the file is organised."""
+    viewpoint: tuple[float, ...] | None = None
+    """Where the file says that the sensor was, if not at the origin."""
+
+
+def read_points(path: str | Path, columns: Sequence[str] = ()) -> PointFile:
+    """Read a file by its suffix, or as text, whose coordinates are then in `columns` if given."""
+    path = Path(path)
+    if path.exists() and is_bag(path):
+        raise InputError(f'{path} is a folder or a bag, not a point file; `track` reads bags')
+    check_readable(path)
+    reader = _READERS.get(path.suffix.lower())
+    if reader is None:
+        cloud = PointFile(read_point_table(path, columns))
+    elif columns:
+        raise InputError(f'{path} is not a text table, so its columns cannot be chosen')
+    else:
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter('ignore')
+                cloud = reader(path)
+        except ModuleNotFoundError as error:
+            raise InputError(f'reading {path} needs `pip install {error.name}`') from error
+        except Exception as error:  # on damaged bytes the libraries raise whatever they run into
+            cause = ' '.join(str(error).split())[:200] or type(error).__name__
+            raise InputError(f'cannot read {path} as {path.suffix[1:].upper()}: {cause}') from error
+    _check_count(cloud.points.size // cloud.points.shape[-1])
+    return cloud
+
+
+def _check_count(count: int, declared: int | None = None) -> None:
+    if declared is not None and count != declared:
+        raise InputError(f'its header declares {declared:,} points, but it holds {count:,}')
+    if count > MAX_CLOUD_POINTS:
+        raise InputError(f'the file has {count:,} points; the limit is {MAX_CLOUD_POINTS:,}')
+
+
+def _named_axes(records: np.ndarray) -> np.ndarray:
+    names = {name.lower(): name for name in records.dtype.names or ()}
+    if not set('xyz') <= set(names):
+        raise InputError(f'it needs fields x, y and z, and has: {", ".join(names)}')
+    return np.stack([records[names[axis]] for axis in 'xyz'], axis=-1)
+
+
+def _pcd(path: Path) -> PointFile:
+    from pypcd4 import PointCloud
+
+    cloud = PointCloud.from_path(path)
+    header, points = cloud.metadata, _named_axes(np.atleast_1d(cloud.pc_data))
+    _check_count(len(points), header.points)
+    if header.height > 1 and header.height * header.width == len(points):
+        points = points.reshape(header.height, header.width, 3)
+    return PointFile(points, header.viewpoint[:3] if any(header.viewpoint[:3]) else None)
+
+
+def _ply(path: Path) -> PointFile:
+    from trimesh.exchange.ply import load_ply
+
+    with path.open('rb') as file:
+        mesh = load_ply(file, fix_texture=False, skip_materials=True)
+    points = np.asarray(mesh.get('vertices', np.empty((0, 3))), dtype=float)
+    _check_count(len(points), mesh['metadata']['_ply_raw']['vertex']['length'])
+    return PointFile(points)
+
+
+def _las(path: Path) -> PointFile:
+    import laspy
+
+    with laspy.open(path) as file:
+        if file.header.are_points_compressed and not laspy.LazBackend.detect_available():
+            raise ModuleNotFoundError(name='lazrs')
+        declared = file.header.point_count
+        _check_count(declared)
+        points = file.read().xyz
+    _check_count(len(points), declared)
+    return PointFile(points)
+
+
+def _npy(path: Path) -> PointFile:
+    array = np.lib.format.open_memmap(path, mode='r')
+    if array.dtype.names:
+        array = _named_axes(array)
+    if array.ndim == 2 and 2 <= len(array) <= 4 < array.shape[1]:  # one row per coordinate
+        array = array.T
+    if array.dtype.kind not in 'fiu' or array.ndim not in (2, 3) or array.shape[-1] < array.ndim:
+        raise InputError(f'expected n x 3 numbers, got {array.dtype} of shape {array.shape}')
+    return PointFile(np.asarray(array[..., :3], None if array.dtype == np.float32 else float))
+
+
+def _kitti(path: Path) -> PointFile:
+    width = 5 if path.name.lower().endswith('.pcd.bin') else 4  # nuScenes adds the ring
+    if path.stat().st_size % (4 * width) == 0:
+        rows = np.memmap(path, '<f4', 'r').reshape(-1, width)
+        # With any other layout, coordinates or their halves would land among the intensities.
+        if not np.any((rows[:, 3] < 0) | (rows[:, 3] > 2**16)):
+            return PointFile(np.asarray(rows[:, :3]))
+    raise InputError(f'expected rows of {width} float32 numbers: x, y, z, then the intensity')
+
+
+_READERS = {'.pcd': _pcd, '.ply': _ply, '.las': _las, '.laz': _las, '.npy': _npy, '.bin': _kitti}

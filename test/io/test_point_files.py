@@ -1,0 +1,141 @@
+import sys
+
+import laspy
+import numpy as np
+import pytest
+from pypcd4 import Encoding, PointCloud
+
+from hyperfit_ros import InputError
+from hyperfit_ros.io.point_files import read_points
+
+POINTS = np.random.default_rng(0).integers(-40, 40, (120, 3)) / 8
+WITH_INTENSITY = np.column_stack([POINTS, np.full(len(POINTS), 0.5)])
+UTM = np.array([500_000.001, 5_400_000.002, 300.003])
+
+
+def pcd(encoding, **header):
+    def write(path):
+        cloud = PointCloud.from_xyzi_points(WITH_INTENSITY)
+        for name, value in header.items():
+            setattr(cloud.metadata, name, value)
+        cloud.save(path, encoding)
+
+    return write
+
+
+def ply(form, points=POINTS):
+    def write(path):
+        with path.open('wb') as file:
+            file.write(
+                f'ply\nformat {form} 1.0\ncomment scan\nelement vertex {len(points)}\n'
+                'property double x\nproperty double y\nproperty double z\n'
+                'element face 0\nproperty list uchar int vertex_indices\nend_header\n'.encode()
+            )
+            if form == 'ascii':
+                np.savetxt(file, points)
+            else:
+                file.write(points.astype('>f8' if 'big' in form else '<f8').tobytes())
+
+    return write
+
+
+def las(path, offset=(0, 0, 0)):
+    header = laspy.LasHeader(point_format=0)
+    header.scales, header.offsets = np.full(3, 0.001), np.round(offset)
+    cloud = laspy.LasData(header)
+    cloud.xyz = POINTS + offset
+    cloud.write(path)
+
+
+def text(header, columns=POINTS):
+    return lambda path: np.savetxt(path, columns, delimiter=',', header=header, comments='')
+
+
+BINARY = {
+    'ascii.pcd': pcd(Encoding.ASCII),
+    'binary.PCD': pcd(Encoding.BINARY),
+    'compressed.pcd': pcd(Encoding.BINARY_COMPRESSED),
+    'ascii.ply': ply('ascii'),
+    'little.ply': ply('binary_little_endian'),
+    'big.ply': ply('binary_big_endian'),
+    'scan.las': las,
+    'rows.npy': lambda path: np.save(path, WITH_INTENSITY),
+    'columns.npy': lambda path: np.save(path, POINTS.T),
+    'records.npy': lambda path: np.save(path, np.rec.fromarrays(POINTS.T[::-1], names='z,y,x')),
+    'kitti.bin': lambda path: WITH_INTENSITY.astype('<f4').tofile(path),
+    'nuscenes.pcd.bin': lambda path: WITH_INTENSITY[:, [0, 1, 2, 3, 3]].astype('<f4').tofile(path),
+}
+TEXT = {
+    'plain.xyz': text(''),
+    'intensity.txt': text('', WITH_INTENSITY),
+    'reordered.csv': text('Intensity,Z (m),Y (m),X (m)', WITH_INTENSITY[:, ::-1]),
+    'normals.csv': text('nx,ny,nz,pos_x,pos_y,pos_z', np.hstack([-POINTS, POINTS])),
+    'survey.csv': text('Northing,Easting,Elevation', POINTS[:, [1, 0, 2]]),
+    'millimetres.csv': text('x [mm],y [mm],z [mm]', 1000 * POINTS),
+}
+
+
+@pytest.mark.parametrize('name', BINARY | TEXT)
+def test_every_format_gives_the_same_points(tmp_path, name):
+    (BINARY | TEXT)[name](tmp_path / name)
+    cloud = read_points(tmp_path / name)
+    np.testing.assert_allclose(cloud.points, POINTS, atol=1e-9)
+    assert cloud.viewpoint is None
+
+
+@pytest.mark.parametrize('name', BINARY)
+@pytest.mark.parametrize('share', [0.02, 0.6])
+def test_a_file_cut_short_is_refused(tmp_path, name, share):
+    path = tmp_path / name
+    BINARY[name](path)
+    path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size) | 1])
+    with pytest.raises(InputError, match='cannot read'):
+        read_points(path)
+
+
+def test_georeferenced_coordinates_keep_their_millimetres(tmp_path):
+    las(tmp_path / 'scan.las', UTM)
+    ply('binary_little_endian', POINTS + UTM)(tmp_path / 'scan.ply')
+    for path in tmp_path.iterdir():
+        np.testing.assert_allclose(read_points(path).points - UTM, POINTS, atol=1e-6)
+
+
+def test_a_pcd_keeps_its_rows_and_its_viewpoint(tmp_path):
+    pcd(Encoding.BINARY, height=4, width=30, viewpoint=(1, 2, 3, 1, 0, 0, 0))(tmp_path / 'a.pcd')
+    cloud = read_points(tmp_path / 'a.pcd')
+    assert (cloud.points.shape, cloud.viewpoint) == ((4, 30, 3), (1, 2, 3))
+
+
+def test_a_bin_file_of_another_layout_is_not_misread(tmp_path):
+    POINTS.astype('<f4').tofile(tmp_path / 'xyz.bin')
+    with pytest.raises(InputError, match='rows of 4 float32'):
+        read_points(tmp_path / 'xyz.bin')
+
+
+@pytest.mark.parametrize('header', ['', 'id,a,b,c'])
+def test_unclear_columns_must_be_chosen(tmp_path, header):
+    text(header, np.column_stack([np.arange(len(POINTS)), POINTS]))(tmp_path / 'a.csv')
+    with pytest.raises(InputError, match='--columns'):
+        read_points(tmp_path / 'a.csv')
+    np.testing.assert_array_equal(read_points(tmp_path / 'a.csv', ['2', '3', '4']).points, POINTS)
+
+
+def test_a_missing_library_is_named(tmp_path, monkeypatch):
+    las(tmp_path / 'scan.las')
+    monkeypatch.setitem(sys.modules, 'laspy', None)
+    with pytest.raises(InputError, match='pip install laspy'):
+        read_points(tmp_path / 'scan.las')
+
+
+@pytest.mark.parametrize(
+    ('name', 'shape'),
+    [
+        ('nebula_vlp16', (14831, 3)),
+        ('opencalib_left', (8572, 3)),
+        ('kinect_organized', (480, 640, 3)),
+    ],
+)
+def test_real_pcd_files_load(data, name, shape):
+    points = read_points(data / 'scans' / f'{name}.pcd').points
+    assert points.shape == shape
+    assert 0.5 < np.nanmedian(np.linalg.norm(points, axis=-1)) < 30
