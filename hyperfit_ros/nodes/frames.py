@@ -19,7 +19,7 @@ try:
     from tf_transformations import quaternion_matrix
 
     MISSING = ''
-except ImportError as error:
+except (ImportError, AttributeError) as error:  # The second: an old transforms3d on a new NumPy.
     MISSING = f'TF needs the packages tf2_ros and tf_transformations ({error})'
 
 SensorPose = np.ndarray | Callable[[float], np.ndarray] | None

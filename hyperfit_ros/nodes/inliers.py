@@ -32,4 +32,6 @@ class Topic:
         if self._publisher.get_subscription_count():
             parts = [np.column_stack([fit.points, fit.weights]) for _, fit, _ in seen]
             rows = np.concatenate([np.empty((0, 4)), *parts]).astype(np.float32)
-            self._publisher.publish(create_cloud(header, _FIELDS, rows))
+            # create_cloud cannot make an empty cloud, which is what clears the display.
+            empty = PointCloud2(header=header, height=1, fields=_FIELDS, point_step=16)
+            self._publisher.publish(create_cloud(header, _FIELDS, rows) if len(rows) else empty)
