@@ -1,0 +1,43 @@
+"""From a whole scan to a short list of shapes that are worth a fit."""
+
+from __future__ import annotations
+
+import math
+from itertools import pairwise
+
+import numpy as np
+
+from hyperfit_ros.fitting import Size
+from hyperfit_ros.tracking.detection.evidence import Candidates
+from hyperfit_ros.tracking.detection.rays import Rays
+from hyperfit_ros.tracking.detection.seeds import find_seeds
+from hyperfit_ros.tracking.detection.sketch import sketch
+
+# One pass over the scan covers sizes within this ratio.
+_SPHERE_RUNG, _ELLIPSOID_RUNG = 1.5, 2.1
+# A range that starts at zero or has no end is cut to this ratio.
+_WIDEST_RANGE = 200
+# A sketch's size may be off by this factor: it is rough, and nominal sizes are too.
+_SPHERE_PLAY, _ELLIPSOID_PLAY = 1.25, 1.6
+
+
+def propose(rays: Rays, size: Size) -> Candidates:
+    """Sketch everything that stands out in the scan and is about the right size."""
+    largest = size.largest if math.isfinite(size.largest) else float(np.median(rays.beams[:, 3]))
+    largest = max(largest, size.smallest)
+    smallest = max(size.smallest, largest / _WIDEST_RANGE)
+    rung = _SPHERE_RUNG if size.is_sphere else _ELLIPSOID_RUNG
+    rungs = max(math.ceil(math.log(largest / smallest, rung)), 1)
+    found = []
+    for low, high in pairwise(np.geomspace(smallest, largest, rungs + 1)):
+        radius = math.sqrt(low * high)
+        bounds = (low / _SPHERE_PLAY, high * _SPHERE_PLAY) if size.is_sphere else None
+        found.append(sketch(rays, find_seeds(rays, radius), radius, bounds))
+    candidates = Candidates(*map(np.concatenate, zip(*found, strict=True)))
+    if size.is_sphere:
+        return candidates
+    axes, semi_axes, _ = np.linalg.svd(candidates.shapes)
+    low, high = (np.sort(size.semi_axes)[::-1],) * 2 if size.known else (smallest, largest)
+    fitting = (semi_axes > low / _ELLIPSOID_PLAY) & (semi_axes < high * _ELLIPSOID_PLAY)
+    symmetric = axes * semi_axes[:, None] @ axes.swapaxes(1, 2)
+    return candidates._replace(shapes=symmetric).take(fitting.all(axis=1))

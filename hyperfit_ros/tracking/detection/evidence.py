@@ -1,0 +1,218 @@
+"""What the rays through and around a candidate say about it.
+
+Lengths are in units of the candidate's size, in the (X, Y, DEPTH) coordinates of `look`.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hyperfit_ros.jit import kernel, subkernel
+from hyperfit_ros.tracking.detection.rays import DEPTH, Rays, X, Y, look
+
+
+class Silhouette(NamedTuple):
+    """The rays within the outline: one array per measure, with an entry per candidate."""
+
+    hits: np.ndarray
+    """Rays that end on the surface."""
+    through: np.ndarray
+    """Share of the unhidden rays in the core of the silhouette that end behind the surface."""
+    touching: np.ndarray
+    """Share of them that end just before it."""
+    rim: np.ndarray
+    """Share of the unhidden rays just inside the outline that end behind the candidate."""
+    hidden: np.ndarray
+    """Share of the rays in the silhouette that end well before it."""
+    spread: np.ndarray
+    """Mean square distance of the rays that it stops from its axis: 0.5 if they fill it."""
+    breadth: np.ndarray
+    """Standard deviation of the hits across their narrowest direction: 0.5 if they fill it."""
+    filled: np.ndarray
+    """Share of twelve equal parts of the silhouette that hold their due of the hits."""
+    roughness: np.ndarray
+    """Scatter of the hits' depths that is not shared with their neighbours."""
+    misfit: np.ndarray
+    """Error of the hits' depths that is shared, beyond what chance explains."""
+
+
+class Outline(NamedTuple):
+    """The rays just beyond the outline, likewise."""
+
+    joined: np.ndarray
+    """Share of them that end level with the candidate's front, on the side where it is largest."""
+    flush: np.ndarray
+    """That share, over all sides."""
+    free: np.ndarray
+    """Share that end behind the candidate's centre, or nowhere."""
+    bulge: np.ndarray
+    """How far the surface lies before the candidate's, where it runs into a joined side."""
+
+
+class Candidates(NamedTuple):
+    """Shapes c + A u, around a sensor at the origin."""
+
+    centers: np.ndarray
+    shapes: np.ndarray
+    noises: np.ndarray
+    """Range noise over size."""
+
+    def take(self, chosen: np.ndarray) -> Candidates:
+        return Candidates(*(column[chosen] for column in self))
+
+    def frames(self) -> np.ndarray:
+        return np.ascontiguousarray(np.linalg.inv(self.shapes))
+
+    def extents(self) -> np.ndarray:
+        """Return a close upper bound on each one's longest semi-axis (Gershgorin's)."""
+        return np.sqrt(np.abs(self.shapes @ self.shapes.swapaxes(1, 2)).sum(axis=2).max(axis=1))
+
+
+_SAMPLE, _REACH = 1500, 2.6
+# Beams have width and sketches are rough, so rays from _CORE to _BEYOND prove little.
+_CORE, _BEYOND = 0.82, 1.12
+_SIDES, _STRIP = 12, 0.7
+_PARTS = 12
+
+
+def silhouette(rays: Rays, candidates: Candidates, sample: int = _SAMPLE) -> Silhouette:
+    return Silhouette(*_table(rays, candidates, len(Silhouette._fields), 1.0, sample))
+
+
+def outline(rays: Rays, candidates: Candidates, sample: int = _SAMPLE) -> Outline:
+    return Outline(*_table(rays, candidates, len(Outline._fields), _REACH, sample))
+
+
+def _table(rays: Rays, candidates: Candidates, rows: int, reach: float, sample: int) -> np.ndarray:
+    table = np.zeros((rows, len(candidates.centers)))
+    shapes = candidates.centers, candidates.frames(), candidates.extents(), candidates.noises
+    _measure(rays, *shapes, reach, table, np.empty((sample, 4)), np.empty((_PARTS, 3)))
+    return table
+
+
+@kernel
+def _measure(
+    rays: Rays,
+    centers: np.ndarray,
+    frames: np.ndarray,
+    extents: np.ndarray,
+    noises: np.ndarray,
+    reach: float,
+    table: np.ndarray,
+    seen: np.ndarray,
+    parts: np.ndarray,
+) -> None:
+    for k in range(len(centers)):
+        count, stride = look(rays, centers[k], frames[k], extents[k], reach, seen)
+        if reach > 1:
+            table[0, k], table[1, k], table[2, k], table[3, k] = _outline(seen[:count])
+        else:
+            measures = _inside(seen[:count], noises[k], parts) + _surface(parts)
+            for i in range(len(table)):
+                table[i, k] = measures[i]
+            table[0, k] *= stride
+
+
+@subkernel
+def _inside(
+    seen: np.ndarray, noise: float, parts: np.ndarray
+) -> tuple[float, float, float, float, float, float, float]:
+    """Sort the rays in the silhouette, and sum the hits' errors (1, e, e²) in each part."""
+    for part in range(_PARTS):
+        parts[part, 0] = parts[part, 1] = parts[part, 2] = 0.0
+    tolerance = min(max(3 * noise, 0.2), 0.9)
+    hits = core = through = touching = rim = missed = hidden = stopped = 0
+    spread = sx = sy = sxx = sxy = syy = 0.0
+    for i in range(len(seen)):
+        x, y, depth = seen[i, X], seen[i, Y], seen[i, DEPTH]
+        aside = x * x + y * y
+        if aside >= 1:
+            continue
+        error = depth + math.sqrt(1 - aside)
+        hit = abs(error) < tolerance or abs(aside + depth * depth - 1) < 0.16
+        if hit or error < 0 or depth < 0.3:
+            stopped, spread = stopped + 1, spread + aside
+        if error < -1 - tolerance / 2:
+            hidden += 1
+            continue
+        if aside < _CORE**2:
+            core += 1
+            through += not hit and error > 0
+            touching += not hit and error < 0
+        else:
+            rim, missed = rim + 1, missed + (depth > 1)
+        if hit:
+            hits, sx, sy = hits + 1, sx + x, sy + y
+            sxx, sxy, syy = sxx + x * x, sxy + x * y, syy + y * y
+            if aside < 0.8 and depth < tolerance:
+                part = 2 * (x > 0) + (y > 0)
+                if aside > 0.8 / 3:
+                    part += 4 + 4 * (abs(x) > abs(y))
+                parts[part, 0] += 1
+                parts[part, 1] += error
+                parts[part, 2] += error * error
+    n = max(hits, 1)
+    sxx, sxy, syy = (sxx - sx * sx / n) / n, (sxy - sx * sy / n) / n, (syy - sy * sy / n) / n
+    narrowest = (sxx + syy) / 2 - math.sqrt((sxx - syy) ** 2 / 4 + sxy * sxy)
+    return (
+        float(hits),
+        through / max(core, 1),
+        touching / max(core, 1),
+        missed / max(rim, 1),
+        hidden / max(hidden + core + rim, 1),
+        spread / max(stopped, 1),
+        math.sqrt(max(narrowest, 0.0)),
+    )
+
+
+@subkernel
+def _surface(parts: np.ndarray) -> tuple[float, float, float]:
+    """Split the hits' errors into what lies within the parts and what lies between them."""
+    total = within = between = 0.0
+    used = filled = 0
+    for part in range(_PARTS):
+        if parts[part, 0]:
+            shared = parts[part, 1] ** 2 / parts[part, 0]
+            total, used = total + parts[part, 0], used + 1
+            within, between = within + parts[part, 2] - shared, between + shared
+    for part in range(_PARTS):
+        filled += parts[part, 0] > 0.35 * total / _PARTS
+    if total < used + 4:
+        return filled / _PARTS, math.sqrt((within + between) / max(total, 1.0)), 0.0
+    variance = max(within, 0.0) / (total - used)
+    misfit = max(between - 1.5 * used * variance, 0.0) / total
+    return filled / _PARTS, math.sqrt(variance), math.sqrt(misfit)
+
+
+@subkernel
+def _outline(seen: np.ndarray) -> tuple[float, float, float, float]:
+    """Follow a strip outwards on each side, to the first rays there, however far apart rings are."""
+    joined = flush = free = bulge = 0.0
+    for side in range(_SIDES):
+        cos, sin = math.cos(side * math.tau / _SIDES), math.sin(side * math.tau / _SIDES)
+        first, ahead = _REACH, 0.0
+        count = level = passing = within = 0
+        for i in range(len(seen)):
+            out, aside = cos * seen[i, X] + sin * seen[i, Y], seen[i, X] ** 2 + seen[i, Y] ** 2
+            beyond = (out > 0) & (aside - out * out < _STRIP**2) & (aside > _BEYOND**2)
+            first = min(first, out if beyond else _REACH)
+        for i in range(len(seen)):
+            out, aside = cos * seen[i, X] + sin * seen[i, Y], seen[i, X] ** 2 + seen[i, Y] ** 2
+            if (0.5 < out < max(first + 0.3, 1.5)) & (aside - out * out < _STRIP**2):
+                depth = seen[i, DEPTH]
+                if aside > _BEYOND**2:
+                    count += 1
+                    level += -1.5 - 0.2 * out < depth < -0.3
+                    passing += depth > 0.3
+                elif aside > 0.6 and depth > -1.6:
+                    within += 1
+                    ahead -= min(depth, 0.2) + math.sqrt(max(1 - aside, 0.0))
+        joined = max(joined, level / (count + 1))
+        flush += level / max(count, 1)
+        free += passing / count if count else 1.0
+        if level > 0.5 * count:
+            bulge = max(bulge, ahead / within if within else 1.0)
+    return joined, flush / _SIDES, free / _SIDES, bulge

@@ -1,0 +1,55 @@
+"""Tell a head from a ball of its size. Shape cannot, so this looks for the body."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from hyperfit_ros.tracking.detection.rays import Rays, rays_around
+
+HEAD_RADII = (0.07, 0.135)
+"""Radii, in metres, of the spheres that fit heads."""
+
+# Lengths below are in head radii.
+_HEAD = 0.1
+_SIDES = np.exp(2j * np.pi * np.arange(24) / 24)
+
+
+def is_head(rays: Rays, center: np.ndarray, noise: float) -> bool:
+    """Say whether something like a torso lies on any side; the sensor may be upside down.
+
+    A torso is wider than a stand or an arm, narrower than a floor or a wall, not behind the head
+    as it is behind a held ball, and not made of planes like a box.
+    """
+    x, y, depth, _ = rays_around(rays, center, _HEAD * np.eye(3), 7.0, 1500).T
+    turned = (x + 1j * y) * _SIDES[:, None]
+    out, across = turned.real, np.abs(turned.imag)
+    level = (depth > -5) & (depth < 0.9)
+    trunk = (out > 2) & (out < 6) & (across < 1.2) & (depth > -5)
+    flanks = (out > 1) & (out < 5) & (across > 3.8)
+    # Against the sky there are no rays beside a thin pole, so the width is measured too.
+    width = np.where(trunk & level, across, 0).max(axis=1, initial=0)
+    bodily = (_share(level, trunk) > 0.7) & (width > 0.8) & (_share(level, flanks) < 0.5)
+    if not bodily.any():
+        return False
+    side = np.argmax(np.where(bodily, (trunk & level).sum(axis=1), 0))
+    front = level & (out[side] > 2.5) & (out[side] < 5) & (across[side] < 1.6)
+    return not _is_boxy(turned[side, front], depth[front], noise / _HEAD)
+
+
+def _share(wanted: np.ndarray, among: np.ndarray) -> np.ndarray:
+    return (wanted & among).sum(axis=1) / np.maximum(among.sum(axis=1), 1)
+
+
+def _is_boxy(places: np.ndarray, depths: np.ndarray, noise: float) -> bool:
+    """Say whether a plane, or two that meet, explain the depths to within the noise."""
+    if len(depths) < 20:
+        return False
+
+    def error(*bends: np.ndarray) -> float:
+        terms = np.column_stack([np.ones(len(depths)), places.real, places.imag, *bends])
+        errors = depths - terms @ np.linalg.lstsq(terms, depths, rcond=None)[0]
+        return float(np.sqrt(errors @ errors / (len(depths) - terms.shape[1])))
+
+    folded = min(error(np.abs(places.imag - edge)) for edge in np.linspace(-1.2, 1.2, 13))
+    rounded = error(places.imag**2, places.imag**4)
+    return folded < 1.3 * noise + 0.02 and (error() < 1.03 * rounded or folded < 0.9 * rounded)
