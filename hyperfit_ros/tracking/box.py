@@ -29,7 +29,7 @@ class Box:
                     f'{low:g} to {high:g}'
                 )
 
-    def contains(self, points: Any, margin: float = 0.0) -> np.ndarray:
+    def contains(self, points: Any, margin: Any = 0.0) -> np.ndarray:
         """Tell which of (..., 3) points lie in the box, grown by `margin` on every side."""
         lower, upper = np.subtract(self.lower, margin), np.add(self.upper, margin)
         return np.all((lower <= points) & (points <= upper), axis=-1)

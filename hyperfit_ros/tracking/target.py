@@ -8,10 +8,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from hyperfit_ros.fitting import EllipsoidFit, Size, SphereFit
+from hyperfit_ros.fitting import Fit, Size
 from hyperfit_ros.tracking.box import Box
 
-Fit = SphereFit | EllipsoidFit
 State = Literal['searching', 'tracking', 'coasting']
 
 
@@ -47,6 +46,11 @@ class Target:
             object.__setattr__(self, 'size', Size.of(**sizes))
         except ValueError as error:
             raise ValueError(f'target {self.name!r}: {error}') from None
+        if not (self.size.smallest > 0 and self.size.largest < np.inf):
+            raise ValueError(
+                f'target {self.name!r}: a search needs a positive, finite {given[0]}, '
+                f'got {self.size}'
+            )
         value = np.asarray(sizes[given[0]], dtype=float)
         if self.semi_axes is not None and value.shape != (3,):
             raise ValueError(f'target {self.name!r}: expected 3 semi_axes, got {self.semi_axes!r}')

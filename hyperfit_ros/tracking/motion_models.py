@@ -1,0 +1,163 @@
+"""One step of an interacting multiple model (IMM) Kalman filter.
+
+A belief over the state x = (centre, velocity, size, acceleration) is one square array,
+
+    [P  .]      P  covariance       x  mean
+    [x  p]                          p  probability of the belief's motion model
+
+and a bank stacks one belief per model. The data choose among the models, so nothing is tuned
+to how the target moves.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from hyperfit_ros.jit import kernel, subkernel
+
+# Each model keeps (1) or zeroes (0) velocity and acceleration, and is driven by white noise in
+# position (m² per step), acceleration (m²/s³) and jerk (m²/s⁵).
+MODELS = np.array(
+    [
+        [0, 0, 0.0, 0.0, 0.0],  # still
+        [1, 0, 0.0, 3e-4, 0.0],  # coasting along a line
+        [1, 1, 0.0, 0.0, 0.1],  # turning gently, as on a vehicle
+        [1, 1, 0.0, 0.0, 5.0],  # carried
+        [1, 1, 0.0, 0.0, 150.0],  # waved by hand
+        [1, 0, 1e-4, 10.0, 0.0],  # kicked, or bouncing
+    ]
+)
+SWITCH_RATE = 0.15
+"""Changes of model per second. Lower smooths a still target more and notices a start later."""
+LEAST_SWITCH = 1e-3
+"""Chance of a change between two sightings, however close in time, as from two sensors."""
+ACCELERATION_TIME = 1.0
+"""Seconds over which an acceleration fades, so that a hidden target is not flung away."""
+SIZE_DRIFT = 1e-8
+"""Relative variance that an estimated size gains per second; it lets early errors fade."""
+REPEATED_SHARE = 0.1
+"""Share of a fit's variance that recurs while the same rays meet the same spots. Averaging
+cannot remove it, so it is added to the blend that is reported."""
+LEAST_VARIANCE = 1e-14
+"""Added to a measurement's variances (m²), so that noise-free data keep P positive."""
+
+
+@subkernel
+def _blend(bank: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+    """Match the moments of a mixture: x = Σ w xᵢ, P = Σ w (Pᵢ + (xᵢ - x)(xᵢ - x)ᵀ)."""
+    n = len(out) - 1
+    for a in range(n):
+        mean = 0.0
+        for i in range(len(bank)):
+            mean += weights[i] * (bank[i, n, a] - bank[0, n, a])
+        out[n, a] = bank[0, n, a] + mean
+        for b in range(a + 1):
+            total = 0.0
+            for i in range(len(bank)):
+                between = (bank[i, n, a] - out[n, a]) * (bank[i, n, b] - out[n, b])
+                total += weights[i] * (bank[i, a, b] + between)
+            out[a, b] = out[b, a] = total
+
+
+@subkernel
+def _predict(belief: np.ndarray, model: np.ndarray, dt: float) -> None:
+    """x ← F x, P ← F P Fᵀ + Q."""
+    n = len(belief) - 1
+    t = abs(dt)
+    fade = math.exp(-t / ACCELERATION_TIME)
+    mean_fade = 2.0 / (2.0 + t / ACCELERATION_TIME)
+    pv, vv = model[0] * dt, model[0]
+    pa, va, aa = model[1] * mean_fade * dt * dt / 2, model[1] * mean_fade * dt, model[1] * fade
+    for p in range(3):
+        v, a = p + 3, n - 3 + p
+        for k in range(n + 1):
+            belief[k, p] += pv * belief[k, v] + pa * belief[k, a]
+            belief[k, v] = vv * belief[k, v] + va * belief[k, a]
+            belief[k, a] *= aa
+        for k in range(n):
+            belief[p, k] += pv * belief[v, k] + pa * belief[a, k]
+            belief[v, k] = vv * belief[v, k] + va * belief[a, k]
+            belief[a, k] *= aa
+        push, jerk = model[3] * t, model[4] * t
+        belief[p, p] += model[2] + push * t * t / 3 + jerk * t * t * t * t / 20
+        belief[v, v] += push + jerk * t * t / 3
+        belief[a, a] += jerk
+        belief[p, v] = belief[v, p] = belief[v, p] + push * dt / 2 + jerk * dt * t * t / 8
+        belief[p, a] = belief[a, p] = belief[a, p] + jerk * t * t / 6
+        belief[v, a] = belief[a, v] = belief[a, v] + jerk * dt / 2
+    for s in range(6, n - 3):
+        if belief[s, s] > 0:
+            belief[s, s] += SIZE_DRIFT * t * belief[n, s] * belief[n, s]
+
+
+@subkernel
+def _correct(belief: np.ndarray, z: np.ndarray, noise: np.ndarray, work: np.ndarray) -> float:
+    """Take in z = H x + N(0, R), the centre and then any size. Return its log-likelihood.
+
+    With L Lᵀ = H P Hᵀ + R, the rows of `work` become [W y L] for W = L⁻¹ H P and y = L⁻¹ (z - H x).
+    Then x ← x + Wᵀ y and P ← P - Wᵀ W.
+    """
+    n = len(belief) - 1
+    log_likelihood = 0.0
+    for i in range(len(z)):
+        row = i if i < 3 else i + 3
+        for k in range(n):
+            work[i, k] = belief[row, k]
+        work[i, n] = z[i] - belief[n, row]
+        for j in range(i + 1):
+            s = belief[row, j if j < 3 else j + 3] + noise[i, j]
+            for k in range(j):
+                s -= work[i, n + 1 + k] * work[j, n + 1 + k]
+            if j < i:
+                work[i, n + 1 + j] = s / work[j, n + 1 + j]
+                for k in range(n + 1):
+                    work[i, k] -= work[i, n + 1 + j] * work[j, k]
+            else:
+                work[i, n + 1 + i] = math.sqrt(max(s, 0.0) + LEAST_VARIANCE)
+        for k in range(n + 1):
+            work[i, k] /= work[i, n + 1 + i]
+        log_likelihood -= work[i, n] * work[i, n] / 2 + math.log(work[i, n + 1 + i])
+    for i in range(len(z)):
+        for a in range(n):
+            belief[n, a] += work[i, a] * work[i, n]
+            for b in range(n):
+                belief[a, b] -= work[i, a] * work[i, b]
+    return log_likelihood
+
+
+@kernel
+def advance(bank: np.ndarray, dt: float, z: np.ndarray, noise: np.ndarray, out: np.ndarray) -> int:
+    """Move `bank` on by `dt` and take in the measurement `z`, which may be empty.
+
+    Both banks end with one more belief, the blend of all models, whose p is z's log-likelihood.
+    `noise` is z's covariance, or begins with it. Returns the most probable model.
+    """
+    count, n = len(MODELS), bank.shape[1] - 1
+    work = np.empty((8, n + 7))
+    weights, scores = work[6], work[7]
+    switch = LEAST_SWITCH + (1 - LEAST_SWITCH) * (1 - math.exp(-SWITCH_RATE * abs(dt)))
+    best = 0
+    for j in range(count):
+        prior = (1 - switch) * bank[j, n, n] + switch / count
+        for i in range(count):
+            weights[i] = bank[i, n, n] * (switch / count + (1 - switch) * (i == j)) / prior
+        _blend(bank[:count], weights, out[j])
+        _predict(out[j], MODELS[j], dt)
+        scores[j] = math.log(prior) + _correct(out[j], z, noise, work)
+        if scores[j] > scores[best]:
+            best = j
+    total = 0.0
+    for j in range(count):
+        weights[j] = math.exp(scores[j] - scores[best])
+        total += weights[j]
+    for j in range(count):
+        weights[j] /= total
+        out[j, n, n] = weights[j]
+    _blend(out[:count], weights, out[count])
+    out[count, n, n] = scores[best] + math.log(total)
+    for a in range(min(len(z), 3)):
+        for b in range(3):
+            out[count, a, b] += REPEATED_SHARE * noise[a, b]
+    return best
