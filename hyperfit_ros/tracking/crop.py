@@ -88,7 +88,7 @@ def _sort(
     cloud: Layout, times: Layout, clock: Clock, origin: np.ndarray, gates: np.ndarray,
     hits: np.ndarray, count: int, wanted: np.ndarray,
 ) -> bool:  # fmt: skip
-    """Give each candidate to its gate. Tell whether every gate's points lie well inside `wanted`."""
+    """Give each candidate to its gate. Tell whether all their points lie well inside `wanted`."""
     lines = len(wanted)
     for g in range(len(gates)):
         for k in range(THIRDS, WIDTH):
