@@ -9,7 +9,7 @@ import numpy as np
 from hyperfit_ros.fitting import state, steps
 from hyperfit_ros.fitting.algebra import Array, copy, solve
 from hyperfit_ros.fitting.likelihood import MEAN, SCORE, evaluate
-from hyperfit_ros.fitting.silhouette import relieve
+from hyperfit_ros.fitting.silhouette import survey
 from hyperfit_ros.fitting.state import LOG_LATERAL, LOG_RANGE, OUTLIERS, settle
 from hyperfit_ros.jit import kernel
 
@@ -28,7 +28,7 @@ from hyperfit_ros.jit import kernel
 ) = range(11)
 """Places in the report. From REPORT on come the semi-axes, the rotation and the covariance."""
 
-_SLACK = 0.3
+_SLACK = 0.2
 """A fall in log-likelihood that a step may cause, since scores neglect some small terms."""
 
 _HALVINGS = 3
@@ -39,7 +39,7 @@ _SETTLED = 4.0
 @kernel
 def maximise(
     points: Array,
-    clutter: Array,
+    volume: float,
     sensor: Array,
     size_bounds: Array,
     belief: Array,
@@ -50,7 +50,7 @@ def maximise(
 ) -> Array:
     """Improve `theta` in place, fill the inlier `weights`, and return a report.
 
-    `clutter` is the outliers' density at each point. `belief` holds the means, then the precisions,
+    Outliers are uniform over `volume`. `belief` holds the means, then the precisions,
     of the two log sigmas before these points. Works centred on the start and in units of its size.
     """
     model = models[0]
@@ -63,7 +63,7 @@ def maximise(
     for j in range(d):
         scale += theta[d + j * d + j] / d
     log_scale = math.log(scale)
-    z, density = np.empty((n, d)), np.empty(n)
+    z, clutter, uniform = np.empty((n, d)), np.zeros(n), scale**d / volume
     start, origin, bounds = np.empty(d), np.empty(d), np.empty((2, d))
     axes, rotation = np.empty(d), np.zeros((d, d))
     for j in range(d):
@@ -74,25 +74,21 @@ def maximise(
         rotation[j, j] = 1.0
         for k in range(d):
             theta[d + j * d + k] /= scale
-    volume, background, log_density = scale**d, 0.0, 0.0
     for i in range(n):
-        density[i] = clutter[i] * volume
-        if i == 0 or density[i] != density[i - 1]:
-            log_density = math.log(density[i])
-        background += log_density
         for j in range(d):
             z[i, j] = (points[i, j] - start[j]) / scale
     theta[LOG_RANGE] -= log_scale
     theta[LOG_LATERAL] -= log_scale
 
-    sums, lower = np.empty((3, size, size)), np.empty((size, size))
+    sums, lower = np.zeros((4, size, size)), np.empty((size, size))
+    secant, last_length = np.zeros((2, size)), np.inf
     step, tilt, room = np.zeros(size), np.zeros(size), np.empty((2, size))
     free, past = np.empty(size, np.bool_), np.empty((3, theta.size))
     best, older, fallback = past[0], past[1], past[2]
     copy(theta, best)
     best_value, gain = -np.inf, 0.0
     length, reached, floor = np.inf, 1.0, -np.inf
-    likelihood = inliers = 0.0
+    likelihood = inliers = moved = 0.0
     halvings = plain = passes = 0  # `plain` counts the EM steps in a row
     newton, done = model.method == state.NEWTON or rays, False
     while True:
@@ -100,11 +96,31 @@ def maximise(
         if done:
             break
         passes += 1
-        likelihood, inliers = evaluate(
-            z, density, origin, theta, axes, rotation, model, weights, sums
+        change = 0.0
+        if model.prior == state.COSINE and length > _SETTLED and passes < 20 and not halvings:
+            reached, inliers, change = survey(
+                z,
+                weights,
+                inliers,
+                origin,
+                theta,
+                axes,
+                rotation,
+                uniform,
+                passes == 1,
+                tune,
+                clutter,
+                tilt,
+            )
+            best_value += change
+            spacing = math.sqrt(math.pi * max(reached, 0.25) / max(inliers, 1.0))
+            floor = math.log(min(tune[1] * spacing, math.exp(theta[LOG_RANGE]) * tune[3]))
+            last_length = np.inf
+        likelihood, inliers, strays = evaluate(
+            z, uniform, clutter, origin, theta, axes, rotation, model, weights, sums
         )
         if passes == 1 and (model.prior == state.TOWARDS_SENSOR or model.prior == state.FREE_MU):
-            steps.advance(theta, step, sums, inliers, n, origin, axes, rotation, model)
+            steps.advance(theta, step, sums, inliers, strays, origin, axes, rotation, model)
             continue  # mu had no direction yet
         value = likelihood
         for j in range(2):  # the earlier scans' word on the noise
@@ -124,6 +140,8 @@ def maximise(
             else:
                 halvings += 1
                 gain *= 0.5
+                for j in range(size):
+                    step[j] *= 0.5
                 for j in range(theta.size):
                     theta[j] = 0.5 * (theta[j] + best[j])
                 if halvings > _HALVINGS:
@@ -134,10 +152,6 @@ def maximise(
             length = np.nan
             break
 
-        if model.prior == state.COSINE and length > _SETTLED:
-            reached = relieve(z, weights, inliers, origin, theta, axes, rotation, tune[0], tilt)
-            spacing = math.sqrt(math.pi * max(reached, 0.25) / inliers)
-            floor = math.log(min(tune[1] * spacing, math.exp(theta[LOG_RANGE]) * tune[3]))
         row = 2 * d
         for j in range(size):
             sums[2, SCORE, j] += tilt[j]
@@ -153,7 +167,16 @@ def maximise(
         least = max(floor, theta[LOG_RANGE] + math.log(tune[2]), math.log(state.MIN_SIGMA))
         room[0, noise + 1] = min(least - theta[LOG_LATERAL], 0.0)
         trust = 0.9 if length < 30.0 else 0.0
+        steps.learn(
+            sums,
+            trust,
+            last_length < 30.0 and plain == 0,
+            moved < tune[11] * last_length,
+            step,
+            secant,
+        )
         length = steps.newton_step(sums, free, room, axes, trust, lower, step)
+        last_length = length
         if rays and not length >= 0.0:
             break
         if plain == 3:
@@ -168,7 +191,7 @@ def maximise(
         best_value, gain = value if plain == 0 else -np.inf, 0.0
         for j in range(noise):
             gain += tilt[j] * step[j]
-        moved = steps.advance(theta, step, sums, inliers, n, origin, axes, rotation, model)
+        moved = steps.advance(theta, step, sums, inliers, strays, origin, axes, rotation, model)
         done = length + 0.01 * moved < model.tolerance or passes >= model.max_steps
         if rays and halvings > _HALVINGS:  # no step helps, so this is the top
             copy(best, theta)
@@ -189,6 +212,7 @@ def maximise(
     report[FREE_SIZE] = 1.0
     if length >= 0.0:
         unit = np.zeros(size)
+        steps.learn(sums, 1.0, False, False, step, secant)
         for stage in range(2):  # first with a known size set free, to see where it would go
             for j in range(1 if model.sphere else d):
                 free[d + j] = stage == 0 or not model.known
@@ -216,7 +240,10 @@ def maximise(
                         report[place] = step[k] * scale * scale * inflation
                 elif free[j]:
                     report[RANGE_INFORMATION + j - noise] = 1.0 / step[j]
-    report[LENGTH], report[EVIDENCE] = length, likelihood - background
+    report[LENGTH], report[EVIDENCE] = length, likelihood - n * math.log(uniform)
+    for i in range(n):
+        if clutter[i]:
+            report[EVIDENCE] -= math.log(1.0 + clutter[i] / uniform)
     for j in range(d):
         report[SIDEDNESS] += (sums[2, MEAN, j] / inliers) ** 2
         report[REPORT + j] = axes[j] * scale

@@ -25,6 +25,7 @@ The outer product of the scores takes its place gradually."""
 @subkernel
 def evaluate(
     z: Array,
+    uniform: float,
     clutter: Array,
     origin: Array,
     theta: Array,
@@ -33,11 +34,12 @@ def evaluate(
     model: Any,
     weights: Array,
     sums: Array,
-) -> tuple[float, float]:
-    """Return the log-likelihood and the expected number of inliers; fill `weights` and `sums`.
+) -> tuple[float, float, float]:
+    """Return the log-likelihood and the expected inliers and uniform outliers; fill `weights` and `sums`.
 
     `sums[0]` is the information were the inliers known, and `sums[1]` what not knowing them takes
-    away (Louis). Both are lower triangles. `clutter` is the outliers' density at each point.
+    away (Louis). Both are lower triangles. Outliers have the `uniform` density, and some points
+    a `clutter` density on top.
     """
     n, d = z.shape
     size = sums.shape[1]
@@ -66,7 +68,7 @@ def evaluate(
         constant -= bessel(d, kappa)[0] + kappa
     broad = 0.0 if rays else min((sigma / (_BROAD_NOISE * axes[0])) ** 2, 1.0)
 
-    likelihood = inliers = 0.0
+    likelihood = inliers = strays = 0.0
     for first in range(0, n, BLOCK):
         count = min(BLOCK, n - first)
         w, block = weights[first:], z[first:]
@@ -89,8 +91,9 @@ def evaluate(
         for i in range(count):
             if model.robust:
                 on = math.exp(max(log_p[i] + constant, -200.0))
-                both = on + share * clutter[first + i]
+                both = on + share * uniform + clutter[first + i]
                 w[i] = on / both
+                strays += share * uniform / both
                 likelihood += math.log(both)
             else:
                 w[i] = 1.0
@@ -132,4 +135,4 @@ def evaluate(
                 sums[2, CROSS + j, k] += total
     if not rays:
         sums[0, noise, noise] += (1.0 - broad) * 2.0 * inliers
-    return likelihood, inliers
+    return likelihood, inliers, strays

@@ -22,7 +22,7 @@ TAIL = 4.0
 
 NO_ORIGIN = np.zeros(0)
 NO_BELIEF = np.zeros(4)
-TUNE = np.array([0.85, 0.1, 0.02, 1.0])
+TUNE = np.array([0.66, 0.12, 0.02, 0.35, 3, 1, 0.5, 1, 0.3, 0.15, 1.5, 3, 0.35])
 
 
 class Guess(NamedTuple):
@@ -108,8 +108,7 @@ def solve(
     theta[state.OUTLIERS] = max(guess.outliers, 0.01) if robust else 0.0
     weights = np.empty(n)
     sensor = origin if origin.size else np.zeros(d)
-    clutter = np.full(n, 1.0 / volume)
-    report = em.maximise(points, clutter, sensor, bounds, belief, switches, theta, weights, TUNE)
+    report = em.maximise(points, volume, sensor, bounds, belief, switches, theta, weights, TUNE)
     theta.setflags(write=False)
     report.setflags(write=False)
     end = em.REPORT + d

@@ -24,7 +24,7 @@ _PLANE_LEAD = (12.0, 0.25)
 _CYLINDER_LEAD = (8.0, 0.15)
 """A lead in chi-square, in all and per point, that settles fit against cylinder either way. In
 between, the cylinder wins if it goes on through `_CONTINUES` more points per inlier."""
-_CONTINUES = 0.2
+_CONTINUES = 0.4
 
 _ROUND = 4.0
 """A bulge of this many noise variances along both main directions rules out any cylinder."""
@@ -170,5 +170,5 @@ def best_rival(
     reach, more = 3.0 * math.sqrt(cylinder / total), 0.0
     for i in range(n):
         explained[i] = abs(rows[d + 2, i]) < reach
-        more += 1.0 - weights[i] if explained[i] else 0.0
+        more += 1.0 - weights[i] if explained[i] and rows[d + 1, i] ** 2 > 0.5 else 0.0
     return CYLINDER if own - cylinder > lead or more > _CONTINUES * inliers + 2.0 else NONE

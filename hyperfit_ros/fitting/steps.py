@@ -27,11 +27,39 @@ def factorise_information(sums: Array, free: Array, trust: float, lower: Array) 
         for j in range(free.size):
             for k in range(j + 1):
                 lower[j, k] = sums[0, j, k] - trust * sums[1, j, k]
+                lower[j, k] += sums[3, j, k] if attempt == 0 else 0.0
             lower[j, j] += 1e-12 * sums[0, j, j]
         if factorise(lower, free, lower):
             return True
-        trust = 0.0 if attempt == 2 else 0.6 * trust
+        trust *= (1.0, 0.6, 0.0, 0.0)[attempt]
     return False
+
+
+@subkernel
+def learn(sums: Array, trust: float, keep: bool, use: bool, step: Array, memory: Array) -> None:
+    """Correct the information, in `sums[3]`, by how the last step changed the score (BFGS).
+
+    `memory` holds the last score. Without `keep`, the correction starts again from zero.
+    """
+    size = step.size
+    expected = found = 0.0
+    for j in range(size):
+        memory[0, j] -= sums[2, SCORE, j]
+        memory[1, j] = 0.0
+        for k in range(size):
+            a, b = max(j, k), min(j, k)
+            memory[1, j] += (sums[0, a, b] - trust * sums[1, a, b] + sums[3, a, b]) * step[k]
+        expected += step[j] * memory[1, j]
+        found += step[j] * memory[0, j]
+    for j in range(size):
+        for k in range(j + 1):
+            if not (keep and expected > 0.0):
+                sums[3, j, k] = 0.0
+            elif use and found > 0.25 * expected:
+                sums[3, j, k] += memory[0, j] * memory[0, k] / found
+                sums[3, j, k] -= memory[1, j] * memory[1, k] / expected
+    for j in range(size):
+        memory[0, j] = sums[2, SCORE, j]
 
 
 @subkernel
@@ -131,7 +159,7 @@ def advance(
     step: Array,
     sums: Array,
     inliers: float,
-    count: int,
+    strays: float,
     origin: Array,
     axes: Array,
     rotation: Array,
@@ -163,7 +191,8 @@ def advance(
         theta[state.LOG_LATERAL] = theta[state.LOG_RANGE]
     moved = 0.0
     if model.robust:  # half an outlier keeps the component alive
-        share = (count - inliers + 0.5) / (count + 0.5)
+        count = inliers + strays + 0.5
+        share = (strays + 0.5) / count
         moved = count * (share - theta[state.OUTLIERS]) ** 2 / (share * (1.0 - share) + 0.01)
         theta[state.OUTLIERS] = share
     if model.prior == state.FIXED:

@@ -82,11 +82,11 @@ def refine(
     if known:
         sigma, lateral = math.exp(log_range), math.exp(log_lateral)
     else:
-        sigma, lateral = _FIRST_SIGMA * radius, 0.5 * _FIRST_SIGMA * radius
+        sigma, lateral = _FIRST_SIGMA * radius, 0.3 * _FIRST_SIGMA * radius
     if round_start and not size.is_sphere:
         spread = max(spread, 0.15 * radius)
     shape = radius if round_start else shape
-    guess = Guess(center, shape, math.hypot(sigma, spread), 0.1, math.hypot(lateral, spread))
+    guess = Guess(center, shape, math.hypot(sigma, spread), 0.1, math.hypot(lateral, 0.7 * spread))
     volume = near_volume(Guess(center, radius, sigma, 0.0), 3)
     if round_start and size.known and not size.is_sphere:
         solution = orient(model, points, guess, volume)
