@@ -51,7 +51,8 @@ def _thing(rng: np.random.Generator, feet: np.ndarray, radius: float) -> list[Sh
         case 8:
             return chair(feet, yaw)
         case 9:
-            return [Cylinder(feet, top, thickness), Sphere(top, thickness)]
+            dome = (*feet[:2], thickness + rng.uniform(0, 0.4))
+            return [Cylinder(feet, dome, thickness), Sphere(dome, thickness)]
         case 10:
             return _dummy(rng, feet)
     return _bush(rng, feet)

@@ -45,7 +45,7 @@ def person(
         return np.array(feet) + scale * facing @ (forward, left, up)
 
     parts: list[Shape] = [
-        Ellipsoid(at(0.01, 0, 1.635), scale * np.array([0.1, 0.085, 0.115]), facing),
+        Ellipsoid(at(0.01, 0, 1.635), scale**0.3 * np.array([0.1, 0.085, 0.115]), facing),
         Cylinder(at(0, 0, 1.42), at(0, 0, 1.6), 0.055 * scale),
         Ellipsoid(at(0, 0, 1.17), scale * np.array([0.13, 0.19, 0.34]), facing),
         Ellipsoid(at(0, 0, 0.9), scale * np.array([0.125, 0.18, 0.17]), facing),

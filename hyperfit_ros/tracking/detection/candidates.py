@@ -21,23 +21,25 @@ _WIDEST_RANGE = 200
 _SPHERE_PLAY, _ELLIPSOID_PLAY = 1.25, 1.6
 
 
-def propose(rays: Rays, size: Size) -> Candidates:
-    """Sketch everything that stands out in the scan and is about the right size."""
+def propose(rays: Rays, size: Size) -> tuple[Candidates, float]:
+    """Sketch all that stands out and is about the right size; also return the scan's noise."""
     largest = size.largest if math.isfinite(size.largest) else float(np.median(rays.beams[:, 3]))
     largest = max(largest, size.smallest)
     smallest = max(size.smallest, largest / _WIDEST_RANGE)
     rung = _SPHERE_RUNG if size.is_sphere else _ELLIPSOID_RUNG
     rungs = max(math.ceil(math.log(largest / smallest, rung)), 1)
-    found = []
+    found, noises = [], []
     for low, high in pairwise(np.geomspace(smallest, largest, rungs + 1)):
         radius = math.sqrt(low * high)
         bounds = (low / _SPHERE_PLAY, high * _SPHERE_PLAY) if size.is_sphere else None
-        found.append(sketch(rays, find_seeds(rays, radius), radius, bounds))
+        seeds, noise = find_seeds(rays, radius)
+        found.append(sketch(rays, seeds, radius, bounds))
+        noises.append(noise)
     candidates = Candidates(*map(np.concatenate, zip(*found, strict=True)))
     if size.is_sphere:
-        return candidates
+        return candidates, min(noises)
     axes, semi_axes, _ = np.linalg.svd(candidates.shapes)
     low, high = (np.sort(size.semi_axes)[::-1],) * 2 if size.known else (smallest, largest)
     fitting = (semi_axes > low / _ELLIPSOID_PLAY) & (semi_axes < high * _ELLIPSOID_PLAY)
     symmetric = axes * semi_axes[:, None] @ axes.swapaxes(1, 2)
-    return candidates._replace(shapes=symmetric).take(fitting.all(axis=1))
+    return candidates._replace(shapes=symmetric).take(fitting.all(axis=1)), min(noises)

@@ -48,6 +48,8 @@ class Outline(NamedTuple):
     """That share, over all sides."""
     free: np.ndarray
     """Share that end behind the candidate's centre, or nowhere."""
+    spill: np.ndarray
+    """Share of the very next ones that end beside the candidate or just before it."""
     bulge: np.ndarray
     """How far the surface lies before the candidate's, where it runs into a joined side."""
 
@@ -108,7 +110,9 @@ def _measure(
     for k in range(len(centers)):
         count, stride = look(rays, centers[k], frames[k], extents[k], reach, seen)
         if reach > 1:
-            table[0, k], table[1, k], table[2, k], table[3, k] = _outline(seen[:count])
+            around = _outline(seen[:count], noises[k])
+            for i in range(len(table)):
+                table[i, k] = around[i]
         else:
             measures = _inside(seen[:count], noises[k], parts) + _surface(parts)
             for i in range(len(table)):
@@ -183,14 +187,18 @@ def _surface(parts: np.ndarray) -> tuple[float, float, float]:
     if total < used + 4:
         return filled / _PARTS, math.sqrt((within + between) / max(total, 1.0)), 0.0
     variance = max(within, 0.0) / (total - used)
-    misfit = max(between - 1.5 * used * variance, 0.0) / total
+    misfit = max(between - 1.8 * used * variance, 0.0) / total
     return filled / _PARTS, math.sqrt(variance), math.sqrt(misfit)
 
 
 @subkernel
-def _outline(seen: np.ndarray) -> tuple[float, float, float, float]:
-    """Follow a strip outwards on each side, to the first rays there, however far apart rings are."""
+def _outline(seen: np.ndarray, noise: float) -> tuple[float, float, float, float, float]:
+    """Follow a strip outwards on each side to the first rays there, however sparse the rings."""
     joined = flush = free = bulge = 0.0
+    next_rays = spill = 0
+    for i in range(len(seen)):
+        if 1.07**2 < seen[i, X] ** 2 + seen[i, Y] ** 2 < 1.3**2 and seen[i, DEPTH] > -1.5:
+            next_rays, spill = next_rays + 1, spill + (seen[i, DEPTH] < 0.4)
     for side in range(_SIDES):
         cos, sin = math.cos(side * math.tau / _SIDES), math.sin(side * math.tau / _SIDES)
         first, ahead = _REACH, 0.0
@@ -214,5 +222,5 @@ def _outline(seen: np.ndarray) -> tuple[float, float, float, float]:
         flush += level / max(count, 1)
         free += passing / count if count else 1.0
         if level > 0.5 * count:
-            bulge = max(bulge, ahead / within if within else 1.0)
-    return joined, flush / _SIDES, free / _SIDES, bulge
+            bulge = max(bulge, (ahead - noise * math.sqrt(within)) / within if within else 1.0)
+    return joined, flush / _SIDES, free / _SIDES, spill / (next_rays + 2), bulge

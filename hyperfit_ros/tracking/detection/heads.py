@@ -6,7 +6,7 @@ import numpy as np
 
 from hyperfit_ros.tracking.detection.rays import Rays, rays_around
 
-HEAD_RADII = (0.07, 0.135)
+HEAD_RADII = (0.076, 0.135)
 """Radii, in metres, of the spheres that fit heads."""
 
 # Lengths below are in head radii.
@@ -23,12 +23,13 @@ def is_head(rays: Rays, center: np.ndarray, noise: float) -> bool:
     x, y, depth, _ = rays_around(rays, center, _HEAD * np.eye(3), 7.0, 1500).T
     turned = (x + 1j * y) * _SIDES[:, None]
     out, across = turned.real, np.abs(turned.imag)
-    level = (depth > -5) & (depth < 0.9)
-    trunk = (out > 2) & (out < 6) & (across < 1.2) & (depth > -5)
-    flanks = (out > 1) & (out < 5) & (across > 3.8)
-    # Against the sky there are no rays beside a thin pole, so the width is measured too.
-    width = np.where(trunk & level, across, 0).max(axis=1, initial=0)
-    bodily = (_share(level, trunk) > 0.7) & (width > 0.8) & (_share(level, flanks) < 0.5)
+    level = (depth > -3.2 - 0.3 * np.abs(x + 1j * y)) & (depth < 0.9)
+    trunk = (out > 1.8) & (out < 5) & (across < 1.2) & (depth > -8)
+    flanks = (out > 1) & (out < 5) & (across > 3.8) & (depth > -8)
+    # Beside a thin pole against the sky there are no rays, so the trunk must have its due of them.
+    due = np.count_nonzero(x * x + y * y < 1) * 3.2 * 2.4 / np.pi
+    bodily = (_share(level, trunk) > 0.65) & ((trunk & level).sum(axis=1) > 0.3 * due)
+    bodily &= _share(level, flanks) < 0.5
     if not bodily.any():
         return False
     side = np.argmax(np.where(bodily, (trunk & level).sum(axis=1), 0))

@@ -19,22 +19,27 @@ _KEY_X, _KEY_Y, _KEY_Z = 0x1E3779B97F4A7C15, 0x42B2AE3D27D4EB4F, 0x165667B19E377
 # the scan's usual roughness, which is kept between two limits, in radii.
 _STRETCH, _FLAT_FACTOR, _FLAT_LIMITS = 3.2, 1.8, (0.1, 0.45)
 # With fewer flat stretches the usual roughness is not known, and there is no time to save.
-_MANY_STRETCHES = 100
+_MANY_STRETCHES = 30
 
 
-def find_seeds(rays: Rays, radius: float) -> np.ndarray:
-    """Return the points (m, 3) that could be the front of a ball of about this radius."""
+def find_seeds(rays: Rays, radius: float) -> tuple[np.ndarray, float]:
+    """Return the points (m, 3) that could be the front of a ball of about this radius.
+
+    Also returns the range noise of the scan's flat surfaces: infinity if there are too few.
+    """
     stretches, roughness = np.empty((rays.starts.size, 2), np.int64), np.empty(rays.starts.size)
     count = _cut_rows(rays, radius, stretches, roughness)
     stretches, roughness = stretches[:count], roughness[:count]
     smooth = roughness[roughness < _FLAT_LIMITS[1]]
+    usual = math.inf
     if len(smooth) >= _MANY_STRETCHES:
-        stretches = stretches[roughness > np.clip(_FLAT_FACTOR * np.median(smooth), *_FLAT_LIMITS)]
+        usual = float(np.median(smooth))
+        stretches = stretches[roughness > np.clip(_FLAT_FACTOR * usual, *_FLAT_LIMITS)]
     size = int(np.diff(stretches).sum()) + 1
     table = np.zeros(2 << size.bit_length(), np.int32)
     keys, nearest = np.empty(size, np.int64), np.empty((size, 4))
     count = _local_minima(rays.beams, stretches, _NEIGHBOURHOOD * radius, table, keys, nearest)
-    return nearest[keys[:count], :3]
+    return nearest[keys[:count], :3], usual * radius
 
 
 @kernel

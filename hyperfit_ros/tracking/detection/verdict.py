@@ -1,7 +1,8 @@
-"""The tests that a candidate must pass, and the words for failing each.
+"""How much each measure speaks against a candidate, and the words for it.
 
-A test gives a doubt: its measure over its limit, so that 1 is the border. The limits lie between
-what balls and what clutter give in benchmarks/detection.py and in real scans.
+A doubt is a measure over the limit at which it alone rules a candidate out. Doubts add in
+quadrature, so a ball may be hidden, held or sparsely hit, but not all of them at once. The limits
+part balls from clutter in simulated scenes (benchmarks/detection.py) and in real scans.
 """
 
 from __future__ import annotations
@@ -12,57 +13,68 @@ from hyperfit_ros.tracking.detection.evidence import Candidates, Outline, Silhou
 
 Doubts = dict[str, np.ndarray]
 
-FEWEST_HITS = 12
-ONE_RING = 'is crossed by one ring only; bring it nearer or use a larger target'
-TOO_FEW = f'has too few points (under {FEWEST_HITS}); bring it nearer or use a larger target'
+FEWEST_HITS = 13
+_ADVICE = 'bring it nearer or use a larger target'
+ONE_RING = f'is crossed by one ring only; {_ADVICE}'
+TOO_FEW = f'has too few points to be sure; {_ADVICE}'
+_TOO_LITTLE = 'shows too little of itself'
+_SMALLER = 'is smaller than the target'
 
-# No range sensor is noisier than this many metres; a larger scatter is foliage or a poor fit.
-_NOISIEST = 0.045
+# One ring spreads its hits by much less than this across itself.
+_ONE_RING_BREADTH = 0.1
+# A target may be this many metres noisier than the walls: it may be darker, or shiny.
+_DARKER = 0.008
 
 
-def silhouette_doubts(seen: Silhouette, candidates: Candidates) -> Doubts:
+def silhouette_doubts(candidates: Candidates, seen: Silhouette, noise: float) -> Doubts:
+    """Weigh the rays within the outline. `noise` is that of the scan's flat surfaces."""
+    extents, hits = candidates.extents(), np.maximum(seen.hits, 1)
     # A merged or resampled cloud has points behind its surfaces. A dense, even cap outweighs them.
-    solid = (seen.hits >= 60) & (seen.filled == 1) & (seen.roughness < 0.1) & (seen.misfit < 0.03)
-    noisiest = np.clip(_NOISIEST / candidates.extents(), 0.18, 0.5)
+    opaque = (hits < 60) | (seen.filled < 1) | (seen.roughness > 0.12) | (seen.misfit > 0.03)
+    expected = (noise / extents) ** 2 * (1.2 + 3 / np.sqrt(hits))
+    excess = np.sqrt(np.maximum(seen.roughness**2 - expected, 0))
+    excess = np.minimum(excess / np.maximum(0.07, _DARKER / extents), 0.5 + 40 / hits)
+    unfilled = np.maximum(1 - seen.filled - seen.hidden, 0)
     return {
-        'lets rays pass through it': np.where(solid, 0, seen.through / 0.14),
-        'is smaller than the target': np.maximum(
-            np.where(solid, 0, seen.rim / 0.65), (0.5 - seen.spread) / 0.12
+        'lets rays pass through it': opaque * np.maximum(seen.through - 0.03, 0) / 0.2,
+        _SMALLER: np.hypot(
+            opaque * np.maximum(seen.rim - 0.1, 0) / 0.42, np.maximum(0.5 - seen.spread, 0) / 0.15
         ),
         'is part of something larger': seen.touching / 0.16,
-        'is mostly hidden': np.maximum(seen.hidden - 0.45, 0) / 0.2,
-        'is too rough': seen.roughness / noisiest,
-        'has another shape': seen.misfit / 0.08,
+        _TOO_LITTLE: np.hypot((0.5 - seen.breadth) / 0.42, unfilled / 0.8),
+        'is too rough': np.hypot(seen.roughness / 0.5, excess),
+        'has another shape': seen.misfit / 0.1,
+        TOO_FEW: np.sqrt(FEWEST_HITS / hits),
     }
 
 
-def doubts(candidates: Candidates, seen: Silhouette, around: Outline) -> Doubts:
+def outline_doubts(seen: Silhouette, around: Outline) -> Doubts:
+    # Between sparse rings the crease where a ball meets its support is not seen.
+    joined = around.joined * (1 - seen.filled) / 0.42
     return {
-        **silhouette_doubts(seen, candidates),
-        'runs on like a wall, a pole or a body': np.maximum(
-            around.flush / 0.3, around.bulge / 0.22
+        'runs on like a wall, a pole or a body': np.sqrt(
+            (around.flush / 0.55) ** 2 + (around.bulge / 0.4) ** 2 + joined**2
         ),
-        'does not stand out from its surroundings': (1 - around.free) / 0.6,
+        'does not stand out from its surroundings': np.hypot(
+            (1 - around.free) / 1.15, around.spill / 0.85
+        ),
     }
 
 
-def total(doubts: Doubts, seen: Silhouette) -> np.ndarray:
-    return worst(doubts)
+def one_ring(seen: Silhouette) -> np.ndarray:
+    return seen.breadth < _ONE_RING_BREADTH
+
+
+def total(doubts: Doubts) -> np.ndarray:
+    return np.sqrt(np.square(list(doubts.values())).sum(axis=0))
+
+
+def resemblance(doubts: Doubts, seen: Silhouette) -> np.ndarray:
+    """Return the doubt that ranks near misses. A lack of rays counts for less than a flaw."""
+    lacking = {TOO_FEW: 0.5, _TOO_LITTLE: 0.3, _SMALLER: np.where(one_ring(seen), 0.3, 1)}
+    return total({words: doubt * lacking.get(words, 1) for words, doubt in doubts.items()})
 
 
 def flaw(doubts: Doubts, seen: Silhouette, k: int) -> str:
     """Say what is most wrong with candidate `k`."""
-    doubts = {**doubts, **shortage(seen)}
-    return max(doubts, key=lambda words: doubts[words][k])
-
-
-def shortage(seen: Silhouette) -> Doubts:
-    """Return the doubts that more rays would remove."""
-    return {
-        ONE_RING: np.where(seen.breadth < 0.13, 1.02, 0.0),
-        TOO_FEW: np.where(seen.hits < FEWEST_HITS, 1.01, 0.0),
-    }
-
-
-def worst(doubts: Doubts) -> np.ndarray:
-    return np.max(list(doubts.values()), axis=0)
+    return ONE_RING if one_ring(seen)[k] else max(doubts, key=lambda words: doubts[words][k])
