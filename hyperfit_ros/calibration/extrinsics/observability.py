@@ -55,7 +55,7 @@ def check_timing(positions: np.ndarray, velocities: np.ndarray, name: str) -> No
     if np.linalg.norm(rest) < _MIN_IRREGULARITY * np.linalg.norm(velocities):
         raise FitError(
             f'the ball went round a circle or helix at constant speed in view of {name}, where a '
-            'clock offset looks like a rotation: change speed and direction, as in a figure of eight'
+            'clock offset looks like a rotation: vary speed and direction, as in a figure of eight'
         )
 
 

@@ -1,0 +1,12 @@
+"""Calibrate LIDARs from a moved ball: topics:=[/front/points,/rear/points] radius:=0.25."""
+
+from hyperfit_ros.nodes.launching import launch_node
+from hyperfit_ros.nodes.lidar_settings import SETTINGS
+from launch import LaunchDescription
+
+
+def generate_launch_description() -> LaunchDescription:
+    settings = {setting.name: setting for setting in SETTINGS}
+    return launch_node(
+        'lidar_calibration_node', 'lidar_calibration', 'lidar_calibration', {}, settings
+    )
