@@ -71,6 +71,10 @@ class Step(NamedTuple):
         return self.error @ np.linalg.solve(self.track.covariance[:3, :3], self.error) < CHI2_95
 
 
+def fitted(steps: Sequence[Step]) -> list[Step]:
+    return [step for step in steps if step.track.fit]
+
+
 @dataclass
 class Scene:
     """Balls on paths, by name, among things that may stand still or move."""
@@ -111,10 +115,10 @@ class Scene:
         return steps
 
 
-def crossing(lift: float = 0.0) -> Scene:
+def crossing() -> Scene:
     """Two equal balls cross at 0.8 m/s before a turning robot. A screen then hides one for 1 s."""
     paths = {
-        'near': line((3.7, -1.2, lift), (0, 0.8, 0)),
+        'near': line((3.7, -1.2, 0), (0, 0.8, 0)),
         'far': line((4.4, 1.6, 0), (0, -0.8, 0)),
     }
     screen = sim.Cuboid((3.75, -0.95, 0), (0.05, 1.0, 2.0))
