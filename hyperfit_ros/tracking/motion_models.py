@@ -37,9 +37,9 @@ ACCELERATION_TIME = 1.0
 """Seconds over which an acceleration fades, so that a hidden target is not flung away."""
 SIZE_DRIFT = 1e-8
 """Relative variance that an estimated size gains per second; it lets early errors fade."""
-REPEATED_SHARE = 0.1
-"""Share of a fit's variance that recurs while the same rays meet the same spots. Averaging
-cannot remove it, so it is added to the blend that is reported."""
+FLOOR = 0.2
+"""Share of one fit's variance below which no reported estimate goes. While the same rays meet the
+same spots, up to that share of a fit's error recurs, and a longer average would be overconfident."""
 LEAST_VARIANCE = 1e-14
 """Added to a measurement's variances (m²), so that noise-free data keep P positive."""
 
@@ -127,6 +127,32 @@ def _correct(belief: np.ndarray, z: np.ndarray, noise: np.ndarray, work: np.ndar
     return log_likelihood
 
 
+@subkernel
+def _hedge(belief: np.ndarray, z: np.ndarray, noise: np.ndarray, work: np.ndarray) -> None:
+    """Move the centre √FLOOR of the way to where z puts it, given the filtered size.
+
+    The filter's error is independent of that residual, so P ← (1 - FLOOR) P + FLOOR R.
+    The size does not move: what recurs in its error is about FLOOR R too.
+    """
+    n, m = len(belief) - 1, len(z)
+    for i in range(m):
+        row = i if i < 3 else i + 3
+        work[i, m] = z[i] - belief[n, row]
+        for v in range(3, 6):
+            belief[row, v] = belief[v, row] = (1 - FLOOR) * belief[row, v]
+        for j in range(m):
+            column = j if j < 3 else j + 3
+            belief[row, column] += FLOOR * (noise[i, j] - belief[row, column])
+            work[i, j] = noise[i, j]
+    for s in range(m - 1, 2, -1):
+        for i in range(s):
+            slope = work[i, s] / (work[s, s] + LEAST_VARIANCE)
+            for j in range(m + 1):
+                work[i, j] -= slope * work[s, j]
+    for i in range(3):
+        belief[n, i] += math.sqrt(FLOOR) * work[i, m]
+
+
 @kernel
 def advance(bank: np.ndarray, dt: float, z: np.ndarray, noise: np.ndarray, out: np.ndarray) -> int:
     """Move `bank` on by `dt` and take in the measurement `z`, which may be empty.
@@ -157,7 +183,6 @@ def advance(bank: np.ndarray, dt: float, z: np.ndarray, noise: np.ndarray, out: 
         out[j, n, n] = weights[j]
     _blend(out[:count], weights, out[count])
     out[count, n, n] = scores[best] + math.log(total)
-    for a in range(min(len(z), 3)):
-        for b in range(3):
-            out[count, a, b] += REPEATED_SHARE * noise[a, b]
+    if len(z):
+        _hedge(out[count], z, noise, work)
     return best
