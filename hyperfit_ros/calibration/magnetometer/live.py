@@ -1,0 +1,145 @@
+"""A run that grows sample by sample, and a watch on a calibration in use."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Sequence
+
+import numpy as np
+
+from hyperfit_ros.calibration.magnetometer import coverage
+from hyperfit_ros.calibration.magnetometer.calibrate import calibrate_magnetometer
+from hyperfit_ros.calibration.magnetometer.models import Refusal, advice
+from hyperfit_ros.calibration.magnetometer.result import MagnetometerCalibration
+from hyperfit_ros.calibration.magnetometer.surface import Surface
+from hyperfit_ros.calibration.magnetometer.thinning import capped
+from hyperfit_ros.errors import FitError
+
+CAPACITY = 20_000
+"""Samples held. Half of them give a hundredth of a degree at 1% noise."""
+
+# A run is good enough within this expected error, with this share of all directions visited.
+ENOUGH_ERROR_DEG = 1.0
+ENOUGH_COVERAGE = 0.6
+# The field has stopped matching when half of the latest samples are this far off.
+MISMATCH = 0.05
+_WATCHED = 200
+
+
+class Run:
+    """The samples of one run in bounded memory, and what they last gave.
+
+    `refit` may run in another thread than `add`, on a copy taken by `snapshot`.
+    """
+
+    def __init__(self, field_strength: float | None = None) -> None:
+        self.field_strength = field_strength
+        self.received = 0
+        """Distinct readings so far."""
+        self.outcome = Outcome(np.zeros((0, 3)), None, 'no samples yet')
+        self._samples = np.empty((CAPACITY, 3))
+        self._count = 0
+        self._last: Sequence[float] = ()
+
+    def add(self, sample: Sequence[float]) -> None:
+        """Take one finite reading."""
+        if (sample := tuple(sample)) == self._last:
+            return
+        if self._count == CAPACITY:
+            self._make_room()
+        self._samples[self._count] = self._last = sample
+        self._count += 1
+        self.received += 1
+
+    def snapshot(self) -> np.ndarray:
+        """Return a copy of the samples held, in time order."""
+        return self._samples[: self._count].copy()
+
+    def refit(self, samples: np.ndarray) -> Outcome:
+        """Calibrate from a snapshot, starting from the last result."""
+        try:
+            calibration = calibrate_magnetometer(
+                samples, field_strength=self.field_strength, init=self.outcome.calibration
+            )
+        except FitError as error:
+            surface = error.surface if isinstance(error, Refusal) else None
+            self.outcome = outcome = Outcome(samples, None, str(error), surface)
+        else:
+            self.outcome = outcome = Outcome(samples, calibration, '', calibration.surface)
+        return outcome
+
+    def _make_room(self) -> None:
+        """Drop half of the samples, from the fullest directions, whatever their norm."""
+        labels = np.zeros(CAPACITY, np.uint8)
+        outcome = self.outcome
+        if outcome.surface is not None:
+            directions, lengths = outcome.surface.locate(self._samples)
+            labels = coverage.cells(directions)
+            labels[lengths > 2] = coverage.SPHERE_CELLS  # Wild rows must not pile up everywhere.
+        counts = np.sort(np.bincount(labels))
+        # The highest cap at which the emptier cells stay whole and the rest share what is left.
+        shares = (CAPACITY // 2 - np.cumsum(counts) + counts) // np.arange(len(counts), 0, -1)
+        kept = capped(labels, int(shares.max()))
+        self._samples[: len(kept)] = self._samples[kept]
+        self._count = len(kept)
+
+
+class Outcome:
+    """One refit: a calibration or the reason for none, and the directions visited."""
+
+    def __init__(
+        self,
+        samples: np.ndarray,
+        calibration: MagnetometerCalibration | None,
+        refusal: str,
+        surface: Surface | None = None,
+    ) -> None:
+        self.calibration, self.refusal, self.surface = calibration, refusal, surface
+        self.samples = samples[calibration.used] if calibration else samples
+        self.directions = surface.locate(self.samples)[0] if surface else np.zeros((0, 3))
+        self.visited = coverage.visited(self.directions)
+
+    @property
+    def good_enough(self) -> bool:
+        calibration = self.calibration
+        if calibration is None or calibration.direction_error_deg > ENOUGH_ERROR_DEG:
+            return False
+        if calibration.model == 'planar':  # One circle may be only the start of a tumble.
+            halves = np.array_split(self.directions, 2)
+            return all(coverage.visited(half).mean() > 0.85 for half in halves)
+        return calibration.coverage >= ENOUGH_COVERAGE
+
+    def verdict(self) -> str:
+        """Say whether to stop, or how to go on."""
+        if self.calibration is None:
+            return f'collecting: {self.refusal}'
+        if self.good_enough:
+            return f'good enough: {self.calibration.summary()}'
+        return f'collecting: {self.calibration.summary()}; {advice(self.directions)}'
+
+
+class FieldWatch:
+    """Notices when the field no longer has the strength that a calibration expects."""
+
+    def __init__(self, calibration: MagnetometerCalibration) -> None:
+        self.calibration = calibration
+        self._latest: deque[Sequence[float]] = deque(maxlen=_WATCHED)
+
+    def add(self, sample: Sequence[float]) -> None:
+        self._latest.append(sample)
+
+    def mismatch(self) -> str | None:
+        """Describe the mismatch of the latest samples, if there is one."""
+        if len(self._latest) < 10:
+            return None
+        calibration = self.calibration
+        ratios = calibration.strength(list(self._latest)) / calibration.field_strength
+        off = np.median(np.abs(ratios - 1))
+        # On a slope the strong vertical field leaks into a planar calibration's plane.
+        tolerance = MISMATCH * (3 if calibration.model == 'planar' else 1)
+        if off <= max(tolerance, 2 * calibration.norm_spread):
+            return None
+        return (
+            f'the field does not match the calibration: its strength is off by {off:.0%}; '
+            'look for a disturbance nearby, or calibrate again'
+        )

@@ -1,0 +1,73 @@
+"""Find the spells in which something other than the Earth added to the field."""
+
+from __future__ import annotations
+
+from itertools import accumulate
+
+import numpy as np
+
+from hyperfit_ros.calibration.magnetometer.steps import shifted
+from hyperfit_ros.calibration.magnetometer.surface import Surface
+
+# Real sensors miss an ellipsoid by about this share of the field, however low their noise,
+# and a sphere by more.
+MODEL_ERROR = {'full': 0.008, 'offset': 0.025, 'planar': 0.015}
+# Share of lone glitches that a clean spell may hold.
+GLITCH_SHARE = 0.1
+# Log-likelihood that a spell's start or end costs: a spell needs about seven bad samples.
+SWITCH_COST = 8.0
+# Just under half, so that either side of a step in mid-run can be the clean one.
+TRUSTED_SHARE = 0.45
+# Residuals beyond so many deviations are glitches.
+GLITCH_SCORE = 4.0
+
+
+def disturbed(samples: np.ndarray, surface: Surface) -> np.ndarray:
+    """Mark the samples, which are in time order, that belong to a disturbed spell."""
+    residuals, slopes = surface.linearise(samples)
+    noise = max(surface.noise, MODEL_ERROR[surface.model])
+    squares = (residuals / noise) ** 2
+    if surface.model == 'planar':
+        heights = (samples - surface.center) @ surface.normal / surface.radius
+        squares = np.maximum(squares, _scores_from_mode(heights, noise) ** 2)
+    # Clean: Gaussian, with glitches. Disturbed: Cauchy, three deviations wide.
+    gaussian = np.exp(-squares / 2) / np.sqrt(2 * np.pi)
+    odds = -np.log(GLITCH_SHARE + (1 - GLITCH_SHARE) * gaussian * np.pi * (3 + squares / 3))
+    mask = _bridged(_carried(odds) + _carried(odds[::-1])[::-1] - odds > 0)
+    rest = np.flatnonzero(~mask & (squares < GLITCH_SCORE**2))
+    step = shifted(residuals[rest], slopes[rest], len(surface.axes))
+    for start, stop in runs(step):
+        mask[rest[start] : rest[stop - 1] + 1] = True
+    return mask
+
+
+def runs(mask: np.ndarray) -> np.ndarray:
+    """Return (start, stop) of each run of true values."""
+    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
+
+
+def _carried(odds: np.ndarray) -> np.ndarray:
+    """Run one Viterbi pass of a two-state chain; return the log odds of being disturbed."""
+    top, bottom = SWITCH_COST, -SWITCH_COST
+    sums = accumulate(odds.tolist(), lambda s, x: x + (top if s > top else max(s, bottom)))
+    return np.fromiter(sums, float, len(odds))
+
+
+def _bridged(mask: np.ndarray) -> np.ndarray:
+    """Join spells across short gaps, where the added field lay along the surface and hid."""
+    spells = runs(mask)
+    lengths = spells[:, 1] - spells[:, 0]
+    gaps = np.column_stack([spells[:-1, 1], spells[1:, 0]])
+    for start, stop in gaps[gaps[:, 1] - gaps[:, 0] < (lengths[:-1] + lengths[1:]) / 3]:
+        mask[start:stop] = True
+    return mask
+
+
+def _scores_from_mode(heights: np.ndarray, noise: float) -> np.ndarray:
+    """Measure heights from their densest part, in units of its spread."""
+    ordered = np.sort(heights)
+    count = int(TRUSTED_SHARE * len(heights))
+    widths = ordered[count:] - ordered[:-count]
+    best = widths.argmin()
+    # The densest 45% of a Gaussian span 1.2 deviations. Slopes and bumps have wider tails.
+    return (heights - ordered[best] - widths[best] / 2) / max(widths[best], noise)

@@ -1,0 +1,53 @@
+"""A magnetometer's samples before and after calibration."""
+
+from __future__ import annotations
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from hyperfit_ros.calibration.magnetometer import MagnetometerCalibration
+from hyperfit_ros.calibration.magnetometer.thinning import evenly
+
+# More dots than this only hide each other.
+_DOTS = 5000
+_RAW, _CORRECTED, _LEFT_OUT = 'tab:orange', 'tab:blue', '0.65'
+
+
+def draw(figure: Figure, samples: np.ndarray, calibration: MagnetometerCalibration) -> None:
+    """Draw the samples from each side, in units of the field, and their norm over the log."""
+    planes = [(0, 1), (0, 2), (1, 2)] if samples.shape[1] == 3 else [(0, 1)]
+    grid = figure.add_gridspec(2, len(planes), height_ratios=(3, 2))
+    used = samples[evenly(calibration.used, _DOTS)]
+    before = used / calibration.raw_strength
+    after = calibration.apply(used) / calibration.field_strength
+    angles = np.linspace(0, 2 * np.pi, 200)
+    for column, (a, b) in enumerate(planes):
+        axes = figure.add_subplot(grid[0, column])
+        axes.plot(before[:, a], before[:, b], '.', color=_RAW, markersize=2, label='raw')
+        axes.plot(after[:, a], after[:, b], '.', color=_CORRECTED, markersize=2, label='corrected')
+        if calibration.model != 'planar' or (a, b) == (0, 1):
+            axes.plot(np.cos(angles), np.sin(angles), 'k', linewidth=0.8)
+        axes.set(xlabel=f'{"xyz"[a]} / field', ylabel=f'{"xyz"[b]} / field')
+        axes.set_aspect('equal', 'datalim')
+        if column == 0:
+            axes.legend(markerscale=5)
+    _draw_norms(figure.add_subplot(grid[1, :]), samples, calibration)
+    figure.suptitle(calibration.summary())
+
+
+def _draw_norms(axes: Axes, samples: np.ndarray, calibration: MagnetometerCalibration) -> None:
+    others = np.setdiff1d(np.flatnonzero(np.isfinite(samples).all(axis=1)), calibration.used)
+    for rows, color, label in (
+        (others, _LEFT_OUT, 'left out'),
+        (calibration.used, _CORRECTED, 'used'),
+    ):
+        rows = evenly(rows, _DOTS)
+        norms = calibration.strength(samples[rows]) / calibration.field_strength
+        axes.plot(rows, norms, '.', color=color, markersize=2, label=label)
+    for spell, (first, last) in enumerate(calibration.disturbed):
+        label = 'disturbed' if spell == 0 else '_'
+        axes.axvspan(first, last, color='tab:red', alpha=0.15, linewidth=0, label=label)
+    reach = max(6 * calibration.norm_spread, 0.4 if calibration.disturbed else 0.02)
+    axes.set(xlabel='row', ylabel='corrected norm / field', ylim=(1 - reach, 1 + reach))
+    axes.legend(markerscale=5, ncol=3, loc='upper left')

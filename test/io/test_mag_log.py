@@ -1,0 +1,110 @@
+import numpy as np
+import pytest
+
+from hyperfit_ros import FitError, InputError, calibrate_magnetometer
+from hyperfit_ros.io.mag_log import read_log
+from test.calibration.magnetometer.runs import record
+
+FIELD = np.round(record(count=200).log * 1e6, 2)
+TIME = np.arange(200) / 50
+NOISE = np.round(np.random.default_rng(0).normal(size=(200, 3)), 3)
+COLUMNS = {'t': TIME, 'm': FIELD, 'n': NOISE, 'o': NOISE[:, 0], 'f': FIELD[:, :2], '1': TIME * 0}
+
+
+def write(folder, header, layout):
+    """Write a log with the columns that `layout` names by the keys of COLUMNS."""
+    path, values = folder / 'log.csv', np.column_stack([COLUMNS[key] for key in layout])
+    np.savetxt(path, values, '%g', ',', header=header, comments='', encoding='utf-8')
+    return path
+
+
+@pytest.mark.parametrize(
+    ('header', 'layout'),
+    [
+        ('x,y,z', 'm'),
+        ('Fs,50\nmx,my,mz', 'm'),
+        ('time,X (µT),Y (µT),Z (µT),Absolute (µT)', 'tmo'),
+        ('ax,ay,az,gx,gy,gz,mx,my,mz', 'nnm'),
+        ('x,y,z,MAG_X,MAG_Y,MAG_Z', 'nm'),
+        ('time_usec,xacc,yacc,zacc,xmag,ymag,zmag', 'tnm'),
+        ('TimeUS,MagX,MagY,MagZ,OfsX,OfsY,OfsZ,MOX,MOY,MOZ', 'tmnn'),
+        ('accel_x,accel_y,accel_z,Bx,By,Bz', 'nm'),
+        ('timestamp,magnetometer_ga[0],magnetometer_ga[1],magnetometer_ga[2]', 'tm'),
+        ('mag_bias_x,mag_bias_y,mag_bias_z,compass x,compass y,compass z', 'nm'),
+        (
+            '%time,'
+            + ','.join(f'field.magnetic_field{n}' for n in ('.x', '.y', '.z'))
+            + ''.join(f',field.magnetic_field_covariance{n}' for n in range(9)),
+            'tmnnn',
+        ),
+    ],
+)
+def test_columns_are_picked_by_their_names(tmp_path, header, layout):
+    samples, origin = read_log(write(tmp_path, header, layout))
+    np.testing.assert_array_equal(samples, FIELD)
+    assert 'first three' not in origin
+
+
+def test_axes_are_put_in_order(tmp_path):
+    np.testing.assert_array_equal(read_log(write(tmp_path, 'mz,my,mx', 'm'))[0], FIELD[:, ::-1])
+
+
+@pytest.mark.parametrize(('header', 'layout'), [('', 'f'), ('t,mag_x,mag_y', 'tf')])
+def test_a_log_may_hold_only_x_and_y(tmp_path, header, layout):
+    np.testing.assert_array_equal(read_log(write(tmp_path, header, layout))[0], FIELD[:, :2])
+
+
+@pytest.mark.parametrize('layout', ['m', 'mt', 'mn'])
+def test_without_names_the_first_three_are_taken_and_that_is_said(tmp_path, layout):
+    samples, origin = read_log(write(tmp_path, '', layout))
+    np.testing.assert_array_equal(samples, FIELD)
+    assert 'first three' in origin
+
+
+@pytest.mark.parametrize(
+    ('header', 'layout'),
+    [
+        ('', 'tm'),
+        ('', '1m'),
+        ('', 'mnm'),
+        ('mag1_x,mag1_y,mag1_z,mag2_x,mag2_y,mag2_z', 'mm'),
+        ('x,y,z,x,y,z', 'nm'),
+        ('accel_x,accel_y,accel_z', 'm'),
+        ('a,b,c,d', 'om'),
+        ('mag_x,mag_y,magz', 'm'),
+    ],
+)
+def test_an_ambiguous_log_asks_for_columns(tmp_path, header, layout):
+    with pytest.raises(InputError, match='--columns'):
+        read_log(write(tmp_path, header, layout))
+
+
+def test_columns_can_be_given_by_name_or_number(tmp_path):
+    path = write(tmp_path, 'a,b,c,d', 'om')
+    np.testing.assert_array_equal(read_log(path, ['B', '3', 'd'])[0], FIELD)
+    with pytest.raises(InputError, match='not all different'):
+        read_log(path, ['b', '2', 'd'])
+
+
+def test_semicolons_and_decimal_commas_give_the_same_samples(tmp_path):
+    path = write(tmp_path, 'mx,my,mz', 'm')
+    path.write_text(path.read_text().replace(',', ';').replace('.', ',').replace('\n', '\r\n\r\n'))
+    np.testing.assert_array_equal(read_log(path)[0], FIELD)
+
+
+@pytest.mark.parametrize('name', ['mag/bazhin.txt', 'mag/qmc5883l_suarez_noisy.csv'])
+def test_real_tumbles_give_the_full_model(data, manifest, name):
+    found, expected = calibrate_magnetometer(read_log(data / name)[0]), manifest[name]
+    assert found.model == 'full' and not found.disturbed
+    np.testing.assert_allclose(found.offset, expected['offset'], atol=0.015 * found.field_strength)
+    assert found.norm_spread == pytest.approx(expected['norm_spread'], rel=0.1)
+
+
+def test_a_real_log_of_arcs_and_a_disturbance_gives_no_full_model(data):
+    samples, origin = read_log(data / 'mag/xio_disturbed.csv')
+    assert 'Magnetometer X' in origin
+    try:
+        outcome = calibrate_magnetometer(samples).model
+    except FitError:
+        outcome = 'refused'
+    assert outcome in ('refused', 'planar')
