@@ -50,7 +50,7 @@ class MagCalibrationNode(Node):
         self._refit: Future[Outcome] | None = None
         self._fitted = 0
         self._load()
-        warm_up(self.get_logger().info)
+        warm_up(self.get_logger().info, tracking=False)
 
         self._output = publisher(self, MagneticField, 'imu/mag_calibrated', QUEUE_DEPTH)
         self._markers = MarkerPublisher(self)

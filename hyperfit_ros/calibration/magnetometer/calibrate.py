@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 import numpy as np
@@ -90,6 +90,10 @@ def _choose(
                 if warm.error_deg <= GOOD_ERROR_DEG:
                     return warm
         candidates = list(_candidates(samples, numbers, start, refusals))
+        # Two shifted rings hide each other, but the start or the end of the run shows one.
+        for part in (start[: len(start) * 2 // 5], start[len(start) * 3 // 5 :]):
+            if not candidates and len(part) >= MIN_SAMPLES and not _changed(refusals):
+                candidates = list(_candidates(samples, numbers, part, refusals, ['planar']))
         if candidates:
             best = min(candidates, key=lambda candidate: candidate.error_deg)
             if best.error_deg <= MAX_ERROR_DEG:
@@ -104,10 +108,14 @@ def _choose(
 
 
 def _candidates(
-    samples: np.ndarray, numbers: np.ndarray, start: np.ndarray, refusals: list[Refusal]
+    samples: np.ndarray,
+    numbers: np.ndarray,
+    start: np.ndarray,
+    refusals: list[Refusal],
+    models: Iterable[str] = MODELS,
 ) -> Iterator[Candidate]:
     """Yield the models that the run supports, and note why it does not support the others."""
-    for model in MODELS if np.ptp(start, axis=0).all() else ['planar']:
+    for model in models if np.ptp(start, axis=0).all() else ['planar']:
         try:
             if model == 'planar':
                 _require_flat(start)
@@ -122,6 +130,10 @@ def _candidates(
             yield candidate
             if candidate.error_deg <= GOOD_ERROR_DEG:
                 return
+
+
+def _changed(refusals: list[Refusal]) -> bool:
+    return any(refusal.stage == Refusal.CHANGED for refusal in refusals)
 
 
 def _require_flat(samples: np.ndarray) -> None:

@@ -42,12 +42,14 @@ def advice_from_gaps(directions: np.ndarray) -> str:
     sides = cell_centers(3) @ np.vstack([np.eye(3), -np.eye(3)]).T
     missing = sides[~visited(directions)].argmax(axis=1)
     shares = np.bincount(missing, minlength=6) / np.bincount(sides.argmax(axis=1))
-    names = [_SIDES[side] for side in np.argsort(-shares)[:3] if shares[side] > 0.4]
+    mean = directions.mean(axis=0)
+    farthest_first = np.argsort(np.r_[mean, -mean])
+    names = [_SIDES[side] for side in farthest_first if shares[side] > 0.4][:3]
     if not names:
         return 'keep turning the sensor about all three axes'
     return (
-        f'turn the sensor so that its {", then its ".join(names)} axis points along the field '
-        '(north, and down in the northern hemisphere), and swing it around there'
+        f'turn the sensor to point its {" axis, then its ".join(names)} axis along the field '
+        '(north, and steeply down in the northern hemisphere)'
     )
 
 

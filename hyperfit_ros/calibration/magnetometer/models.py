@@ -13,16 +13,20 @@ from hyperfit_ros.errors import FitError
 
 # Scatter, in radii, past which a shell is a cloud. A ring is smaller than the field, and wobbles.
 MAX_NOISE = {'full': 0.16, 'offset': 0.14, 'planar': 0.26}
+# A surface this sharp is real even with disturbed samples inside it.
+SHARP_NOISE = 0.06
 # Installations reach 2.25. Far longer ellipsoids are fits to two rings or to a disturbance.
 MAX_AXIS_RATIO = 3.6
 # Thickness of the thinnest slab of directions: 0.10 for a 60° cap or a band of ±15°.
 MIN_DEPTH = 0.085
-# See `uncertainty.leverage`. A hemisphere has 20, and half a ring about as much.
-MAX_LEVERAGE = {'full': 60.0, 'offset': 15.0, 'planar': 12.0}
+# See `uncertainty.leverage`. A hemisphere has 13, a 75° cap 25, and half a ring 15.
+MAX_LEVERAGE = {'full': 45.0, 'offset': 15.0, 'planar': 12.0}
 # Below this coverage even the side on which the centre lies is in doubt.
 LEAST_COVERAGE = 0.09
 # With more of the run disturbed, nothing says which part is the clean one.
 MAX_DISTURBED = 0.36
+# With more of it off a ring, the sensor may have turned about a second axis.
+MAX_OFF_RING = 0.25
 _ROUNDS, _ROUND_SAMPLES = 5, 2000
 
 
@@ -77,19 +81,26 @@ def examine(
     _require_shell(start, surface)
     if used.sum() < max(MIN_SAMPLES, np.sum(~disturbed) / 2):
         raise Refusal('most samples lie on no common surface')
-    directions = surface.locate(evenly(moving[used], _ROUND_SAMPLES))[0]
-    if np.mean(disturbed) > MAX_DISTURBED:
-        _require_coverage(surface.locate(evenly(moving, _ROUND_SAMPLES))[0], surface)
+    share = np.mean(disturbed)
+    if surface.model == 'planar' and share > MAX_OFF_RING:
+        _require_second_ring(evenly(moving[disturbed], _ROUND_SAMPLES), surface)
+    if share > MAX_DISTURBED:
+        everywhere = surface.locate(evenly(moving, _ROUND_SAMPLES))[0]
+        # A sphere also misfits where there is soft iron, which only more coverage can tell.
+        if surface.model == 'offset' or not _is_covered(everywhere, surface):
+            raise _uncovered(everywhere, surface)
         first, last = numbers[rows[disturbed][[0, -1]]]
         size = np.sqrt(2) * np.quantile(misfit[disturbed], 0.75)
         raise Refusal(
-            f'the field changed during the run: {np.mean(disturbed):.0%} of it, between rows '
+            f'the field changed during the run: {share:.0%} of it, between rows '
             f'{first} and {last}, is disturbed by about {size:.0%} and inconsistent with the '
             'rest; keep motors and currents in one state, move away from iron, and record again',
             Refusal.CHANGED,
             surface,
         )
-    _require_coverage(directions, surface)
+    directions = surface.locate(evenly(moving[used], _ROUND_SAMPLES))[0]
+    if not _is_covered(directions, surface, suspect=share > 0.02):
+        raise _uncovered(directions, surface)
     covariance = uncertainty.strain_covariance(moving[used], surface)
     return Candidate(surface, rows, disturbed, used, covariance)
 
@@ -116,23 +127,40 @@ def _require_shell(samples: np.ndarray, surface: Surface) -> None:
     if (
         surface.noise * surface.radius > MAX_NOISE[surface.model] * semi_axes[0]
         or semi_axes[-1] > MAX_AXIS_RATIO * semi_axes[0]
-        or np.mean(lengths < 0.6) > 0.12
+        or np.mean(lengths < 0.6) > (0.12 if surface.noise > SHARP_NOISE else MAX_DISTURBED)
         or np.mean(np.abs(lengths - 1) < 0.3) < 0.4
         or surface.radius < 4 * steps[steps > 0].min()
     ):
         raise Refusal('the samples lie on no common surface')
 
 
-def _require_coverage(directions: np.ndarray, surface: Surface) -> None:
+def _require_second_ring(misfits: np.ndarray, surface: Surface) -> None:
+    """Refuse a ring with many misfits, unless they are the same ring, shifted."""
+    mean, _, axes = thinnest_slab(misfits)
+    inner, outer = np.quantile(np.linalg.norm(misfits - mean, axis=1), [0.1, 0.7])
+    if abs(axes[2] @ surface.normal) < 0.95 or inner < 0.6 * outer:
+        raise Refusal('the samples lie on no common ring')
+
+
+def _is_covered(directions: np.ndarray, surface: Surface, suspect: bool = False) -> bool:
+    """Tell whether the directions fix the model. A `suspect` run has had disturbances."""
+    limit = MAX_LEVERAGE[surface.model]
+    if surface.model == 'full':
+        # A flat or long ellipsoid is how a fit bends to meet a burst that was not caught.
+        limit /= np.linalg.cond(surface.shape) * (1.8 if suspect else 1)
+    if surface.model != 'planar' and _is_flat(directions):
+        return False
+    return uncertainty.leverage(directions, surface) <= limit
+
+
+def _uncovered(directions: np.ndarray, surface: Surface) -> Refusal:
     share = coverage.visited(directions).mean()
-    flat = surface.model != 'planar' and _is_flat(directions)
-    if flat or uncertainty.leverage(directions, surface) > MAX_LEVERAGE[surface.model]:
-        kind = 'headings' if surface.model == 'planar' else 'directions'
-        raise Refusal(
-            f'too little coverage ({share:.0%} of all {kind}): {advice(directions)}',
-            Refusal.UNCOVERED if share >= LEAST_COVERAGE else Refusal.SHAPELESS,
-            surface,
-        )
+    kind = 'headings' if surface.model == 'planar' else 'directions'
+    return Refusal(
+        f'too little coverage ({share:.0%} of all {kind}): {advice(directions)}',
+        Refusal.UNCOVERED if share >= LEAST_COVERAGE else Refusal.SHAPELESS,
+        surface,
+    )
 
 
 def _is_flat(directions: np.ndarray) -> bool:

@@ -29,7 +29,7 @@ def disturbed(samples: np.ndarray, surface: Surface) -> np.ndarray:
     squares = (residuals / noise) ** 2
     if surface.model == 'planar':
         heights = (samples - surface.center) @ surface.normal / surface.radius
-        squares = np.maximum(squares, _scores_from_mode(heights, noise) ** 2)
+        squares = np.maximum(squares, _scores_from_mode(heights, squares < 4, noise) ** 2)
     # Clean: Gaussian, with glitches. Disturbed: Cauchy, three deviations wide.
     gaussian = np.exp(-squares / 2) / np.sqrt(2 * np.pi)
     odds = -np.log(GLITCH_SHARE + (1 - GLITCH_SHARE) * gaussian * np.pi * (3 + squares / 3))
@@ -63,10 +63,10 @@ def _bridged(mask: np.ndarray) -> np.ndarray:
     return mask
 
 
-def _scores_from_mode(heights: np.ndarray, noise: float) -> np.ndarray:
-    """Measure heights from their densest part, in units of its spread."""
-    ordered = np.sort(heights)
-    count = int(TRUSTED_SHARE * len(heights))
+def _scores_from_mode(heights: np.ndarray, on_ring: np.ndarray, noise: float) -> np.ndarray:
+    """Measure heights from the densest part of those on the ring, in units of its spread."""
+    ordered = np.sort(heights[on_ring] if on_ring.sum() > 2 else heights)
+    count = int(TRUSTED_SHARE * len(ordered))
     widths = ordered[count:] - ordered[:-count]
     best = widths.argmin()
     # The densest 45% of a Gaussian span 1.2 deviations. Slopes and bumps have wider tails.

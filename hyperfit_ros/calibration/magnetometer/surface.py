@@ -40,21 +40,33 @@ class Surface:
 
     def locate(self, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the corrected samples' unit directions (n, k), and their lengths in radii."""
-        unit = (samples - self.center) @ np.linalg.solve(self.shape, self.axes).T
-        lengths = np.sqrt(np.einsum('ij,ij->i', unit, unit))
-        return unit / np.maximum(lengths, LEAST_NOISE)[:, None], lengths
+        return _normalised((samples - self.center) @ np.linalg.solve(self.shape, self.axes).T)
 
     def linearise(self, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return distances from the surface in radii, and their derivatives as in `design`."""
+        whiten = np.linalg.inv(self.shape / self.radius)
         directions, lengths = self.locate(samples)
-        gain = np.linalg.norm(directions @ np.linalg.inv(self.shape / self.radius), axis=1)
-        gain = np.maximum(gain, LEAST_NOISE)
-        return (lengths - 1) / gain, design(directions) / gain[:, None]
+        normals, gain = _normalised(directions @ whiten)
+        distances = (lengths - 1) / gain
+        # Derivatives belong at the foot of the normal, which the noise along it does not move.
+        step = np.clip(distances, -0.3, 0.3)
+        feet = directions * lengths[:, None] - step[:, None] * normals @ whiten
+        directions, lengths = _normalised(feet)
+        normals, gain = _normalised(directions @ whiten)
+        # Noise along a curved surface carries a sample outwards, by σ² times half the curvatures.
+        curvatures = (np.sum(whiten**2) - _normalised(normals @ whiten)[1] ** 2) / gain
+        distances = step + (lengths - 1) / gain - self.noise**2 * curvatures / 2
+        return distances, design(directions) / gain[:, None]
 
     @property
     def parameters(self) -> int:
         """How many columns of `design` the model fits."""
         return {'full': 9, 'offset': 4, 'planar': 5}[self.model]
+
+
+def _normalised(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    lengths = np.maximum(np.sqrt(np.einsum('ij,ij->i', vectors, vectors)), LEAST_NOISE)
+    return vectors / lengths[:, None], lengths
 
 
 @cache

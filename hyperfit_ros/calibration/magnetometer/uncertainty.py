@@ -48,7 +48,10 @@ def strain_covariance(samples: np.ndarray, surface: Surface) -> np.ndarray:
     fitted, ignored = np.hsplit(slopes, [surface.parameters])
     inverse = np.linalg.inv(fitted.T @ fitted)
     # Residuals that follow each other in time are fewer samples than they seem.
-    independent = len(samples) / correlation_length(residuals)
+    length = correlation_length(residuals)
+    if surface.model != 'planar':  # The fit absorbs a misfit's slowest part; a wobble has none.
+        length = 2 * length - 1
+    independent = len(samples) / length
     spare = max(independent - surface.parameters, independent / 4)
     variance = max(np.mean(residuals**2), surface.noise**2)
     covariance = inverse * variance * len(samples) / spare
