@@ -70,6 +70,7 @@ def command(
     """Calibrate a magnetometer from a text log or a bag."""
     from hyperfit_ros.calibration.magnetometer import calibrate_magnetometer, exports, units
     from hyperfit_ros.io import mag_file
+    from hyperfit_ros.warmup import announcing
 
     check_outputs(source, output, plot)
     if len(columns) not in (0, 2, 3):
@@ -88,8 +89,9 @@ def command(
             'autopilot had already calibrated, would give a wrong compass'
         )
 
-    samples = _read(source, columns, topic)
-    calibration = calibrate_magnetometer(samples, field_strength=field_strength)
+    with announcing(note):
+        samples = _read(source, columns, topic)
+        calibration = calibrate_magnetometer(samples, field_strength=field_strength)
     parameters = None
     if consumer:
         parameters = exports.export(calibration, consumer, unit=unit, frame=frame, raw=raw)

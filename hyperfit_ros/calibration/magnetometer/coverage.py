@@ -55,8 +55,7 @@ def advice_from_gaps(directions: np.ndarray) -> str:
 
 def advice_from_plane(normal: np.ndarray) -> str:
     """Say how to leave a patch or an arc of samples with this normal."""
-    still = 'xyz'[np.abs(normal).argmax()]
-    first, second = 'xyz'.replace(still, '')
+    first, second = np.delete(['x', 'y', 'z'], np.abs(normal).argmax())
     return (
         f'turn the sensor right over about its {first} and {second} axes, '
         'or drive a vehicle through full circles'
