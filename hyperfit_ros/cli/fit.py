@@ -1,0 +1,101 @@
+"""`hyperfit fit`: one sphere or ellipsoid from a point file."""
+
+from __future__ import annotations
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from hyperfit_ros.cli import common, options
+from hyperfit_ros.errors import FitError
+
+if TYPE_CHECKING:
+    import numpy as np
+
+
+@click.command('fit', cls=common.Command, variadic=['--columns'])
+@click.argument('file', type=common.INPUT)
+@click.option(
+    '--shape',
+    type=click.Choice(['sphere', 'ellipsoid'], case_sensitive=False),
+    help='By default a sphere, unless semi-axes are given.',
+)
+@options.size_options
+@options.roi_option
+@options.origin_option
+@options.columns_option
+@common.json_option
+@common.plot_option
+def command(
+    file: Path,
+    shape: str | None,
+    roi: options.Numbers | None,
+    origin: options.Numbers | None,
+    columns: tuple[str, ...],
+    as_json: bool,
+    plot: Path | None,
+    **sizes: Any,
+) -> None:
+    """Fit a sphere or an ellipsoid to the points in FILE.
+
+    FILE is PCD, PLY, LAS, NPY, KITTI .bin or text. Without --origin, (0, 0, 0) counts as the
+    sensor only if the target's points face it.
+    """
+    size = options.given_size(sizes)
+    implied = 'ellipsoid' if size and 'radius' not in size else 'sphere'
+    if size and shape not in (None, implied):
+        raise click.UsageError(f'--{next(iter(size)).replace("_", "-")} is not for --shape {shape}')
+    common.check_outputs(file, plot)
+
+    import numpy as np
+
+    from hyperfit_ros.cli import fit_report
+    from hyperfit_ros.cli.viewpoint import Result, fit_from_unknown_side
+    from hyperfit_ros.fitting import fit_ellipsoid, fit_sphere
+    from hyperfit_ros.io.point_files import read_points
+    from hyperfit_ros.warmup import announcing
+
+    cloud = read_points(file, columns)
+    dimension = cloud.points.shape[-1]
+    if dimension == 2 and (roi or origin or 'semi_axes' in size):
+        raise FitError(f'{file} has two coordinates; --roi, --origin and --semi-axes need three')
+    points = _crop(cloud.points.reshape(-1, dimension), roi)
+    fit = partial(fit_sphere if (shape or implied) == 'sphere' else fit_ellipsoid, **size)
+    guess = np.array(origin or cloud.viewpoint or np.zeros(dimension))
+    with announcing(common.note):
+        if origin:
+            result = Result(fit(points, origin=guess), guess)
+        elif dimension == 2:
+            result = Result(fit(points), None)
+        else:
+            result = fit_from_unknown_side(fit, points, guess)
+
+    if as_json:
+        common.print_json(fit_report.as_dict(result))
+    else:
+        click.echo(f'{fit_report.shape_name(result)} in {file}')
+        why = '' if origin else fit_report.why_guessed(result, guess)
+        click.echo(fit_report.describe(result, why))
+    if plot:
+        from hyperfit_ros.cli.plots import draw_fit
+
+        draw_fit(plot, result)
+
+
+def _crop(points: np.ndarray, roi: options.Numbers | None) -> np.ndarray:
+    """Drop missing returns, which drivers write as NaN or as zeros, and all outside the box."""
+    import numpy as np
+
+    points = points[np.isfinite(points).all(axis=1)]
+    zeros = ~points.any(axis=1)
+    if np.count_nonzero(zeros) > 1:
+        points = points[~zeros]
+    if roi is None or not len(points):
+        return points
+    inside = ((roi[:3] <= points) & (points <= roi[3:])).all(axis=1)
+    if not inside.any():
+        span = ' '.join(f'{value:.2f}' for value in (*points.min(axis=0), *points.max(axis=0)))
+        raise FitError(f'the ROI holds none of the {len(points):,} points, which span {span}')
+    return points[inside]

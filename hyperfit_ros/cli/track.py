@@ -1,0 +1,82 @@
+"""`hyperfit track`: follow targets through the clouds of a bag."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from hyperfit_ros.cli import common, options
+from hyperfit_ros.errors import FitError
+from hyperfit_ros.limits import MAX_TARGETS
+
+
+@click.command('track', cls=common.Command)
+@click.argument('bag', type=common.INPUT)
+@options.size_options
+@click.option('--topic', help='The PointCloud2 topic, if the bag has several.')
+@click.option(
+    '--count', type=click.IntRange(1, MAX_TARGETS), default=1, help='Targets of this size.'
+)
+@options.roi_option
+@options.origin_option
+@click.option('--output', type=common.OUTPUT, metavar='FILE.csv', help='Write every sighting.')
+@common.json_option
+@common.plot_option
+def command(
+    bag: Path,
+    topic: str | None,
+    count: int,
+    roi: options.Numbers | None,
+    origin: options.Numbers | None,
+    output: Path | None,
+    as_json: bool,
+    plot: Path | None,
+    **sizes: Any,
+) -> None:
+    """Track a sphere or an ellipsoid through a ROS 1 or ROS 2 bag.
+
+    Results are in the cloud's frame, at the times when the target was seen.
+    """
+    size = options.given_size(sizes)
+    if not size:
+        raise click.UsageError('give --radius, --semi-axes or --semi-axis-range')
+    common.check_outputs(bag, output, plot)
+
+    from hyperfit_ros.cli.sightings import Sightings
+    from hyperfit_ros.io.bags import Bag
+    from hyperfit_ros.tracking import Box, Target, Tracker
+    from hyperfit_ros.warmup import announcing
+
+    stem = 'ball' if 'radius' in size else 'ellipsoid'
+    names = [stem] if count == 1 else [f'{stem}{index + 1}' for index in range(count)]
+    box = Box(roi[:3], roi[3:]) if roi else None
+    tracker, sightings = Tracker([Target(name, roi=box, **size) for name in names]), Sightings(names)
+    with Bag(bag) as source, announcing(common.note):
+        topic = source.cloud_topic(topic)
+        for _, cloud in source.clouds([topic]):
+            tracks = tracker.update(
+                cloud.points, cloud.stamp, times=cloud.times, origin=origin or (0, 0, 0)
+            )
+            sightings.add(tracks)
+            frame = cloud.frame_id
+    if not any(sightings.rows.values()):
+        raise FitError(f'nothing to track on {topic}: {sightings.summary(names[0])}')
+
+    if output:
+        sightings.write_csv(output)
+    if as_json:
+        tracks_by_name = {name: sightings.arrays(name) for name in names}
+        common.print_json(
+            {'topic': topic, 'frame_id': frame, 'clouds': sightings.clouds, 'tracks': tracks_by_name}
+        )
+    else:
+        click.echo(f'{topic} in frame {frame!r}')
+        for name in names:
+            click.echo(f'  {sightings.summary(name)}')
+        click.echo(f'Wrote {output}' if output else 'Add --output tracks.csv for the positions.')
+    if plot:
+        from hyperfit_ros.cli.plots import draw_tracks
+
+        draw_tracks(plot, {name: sightings.arrays(name) for name in names if sightings.rows[name]})
