@@ -21,7 +21,7 @@ FIGURES = {
     'Fig. 5: circle, κ = 2': (2, 2.0),
     'Fig. 6: sphere, κ = 2': (3, 2.0),
 }
-METHODS = ('hyperfit', 'Paper, 40 steps', 'Geometric', 'Algebraic')
+METHODS = ('hyperfit', 'Paper, 40 steps', 'Geometric', 'Algebraic', 'hyperfit, robust')
 
 
 def squared_error(fit, truth) -> float:
@@ -54,6 +54,7 @@ def errors_of_methods(samples: list[Sample], mu: np.ndarray, kappa: float) -> np
         partial(lesouple.fit_sphere, mu=mu, kappa=kappa),
         least_squares.geometric_sphere,
         least_squares.algebraic_sphere,
+        partial(fit_sphere, mu=mu, kappa=kappa),
     )
     points, truths, _ = zip(*samples, strict=True)
     return np.array([list(map(squared_error, attempts(fit, points), truths)) for fit in fits])
@@ -68,13 +69,14 @@ def run(quick: bool) -> None:
         for variance in VARIANCES:
             samples = [lesouple_sample(rng, dimension, variance, kappa) for _ in range(runs)]
             errors = errors_of_methods(samples, LESOUPLE_MU[dimension], kappa)
-            refused = np.isnan(errors[0])
-            mse = errors[:, ~refused].mean(axis=1)
-            rows.append([name, variance, *mse, mse[0] / mse[1], int(refused.sum())])
+            refused = np.isnan(errors)
+            mse = np.nanmean(errors[:, ~refused[0]], axis=1)
+            counts = f'{refused[0].sum()}, {refused[-1].sum()}'
+            rows.append([name, variance, *mse, mse[0] / mse[1], counts])
             curves.setdefault(name, []).append(mse)
     table(
         f"MSE of (r, c) with the paper's model, over those of {runs} runs that hyperfit answers",
-        ['', 'σ²', *METHODS, 'hyperfit / paper', 'Refused'],
+        ['', 'σ²', *METHODS, 'hyperfit / paper', 'Refused: plain, robust'],
         rows,
     )
     if not quick:
@@ -85,7 +87,7 @@ def draw(curves: dict[str, list[np.ndarray]]) -> None:
     with picture(IMAGES / 'sphere-paper.png', (11, 3)) as figure:
         panels = figure.subplots(1, len(curves), sharey=True)
         for axes, (name, mse) in zip(panels, curves.items(), strict=True):
-            styles = ('o-', 'x--', 's:', '^:')
+            styles = ('o-', 'x--', 's:', '^:', '.-')
             for method, values, style in zip(METHODS, np.transpose(mse), styles, strict=True):
                 axes.loglog(VARIANCES, values, style, label=method, markersize=4)
             axes.set(title=name, xlabel='noise variance σ²')

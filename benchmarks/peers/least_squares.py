@@ -10,7 +10,7 @@ from benchmarks.peers.estimates import Ellipsoid, Sphere, symmetric_power
 # The usual widths, in standard deviations, for 95% efficiency under Gaussian noise.
 _WIDTHS = {'huber': 1.345, 'tukey': 4.685}
 _MAD_TO_SIGMA = 1.4826
-_SCALE_ROUNDS = 6
+_SCALE_ROUNDS = 10
 _UPPER = np.triu_indices(3)
 
 
@@ -91,13 +91,10 @@ def geometric_ellipsoid(
 ) -> Ellipsoid:
     """Minimise a 'linear', 'huber' or 'tukey' loss of the orthogonal distances with SciPy.
 
-    It starts from the algebraic fit, and Tukey's loss, which is not convex, from Huber's. The
-    robust losses take their scale from the median distance, re-estimated a few times.
+    It starts from the algebraic fit. The robust losses take their scale from the median distance,
+    re-estimated a few times, and are held to the data's extent: outliers would drag them far off.
     """
-    if start is None:
-        start = (
-            geometric_ellipsoid(points, 'huber') if loss == 'tukey' else algebraic_ellipsoid(points)
-        )
+    start = start or algebraic_ellipsoid(points)
     latest: dict[bytes, tuple] = {}
 
     def unpack(theta: np.ndarray) -> Ellipsoid:
@@ -121,9 +118,13 @@ def geometric_ellipsoid(
     theta = np.concatenate([start.center, start.shape[_UPPER]])
     if loss == 'linear':
         return unpack(solve(theta, method='lm'))
+    extent = np.ptp(points, axis=0).max() / 2
+    lower, upper = np.r_[points.min(axis=0), [-extent] * 6], np.r_[points.max(axis=0), [extent] * 6]
+    theta = np.clip(theta, lower, upper)
+    options = {'loss': _tukey if loss == 'tukey' else loss, 'bounds': (lower, upper), 'ftol': 1e-5}
     for _ in range(_SCALE_ROUNDS):
         width = _WIDTHS[loss] * _MAD_TO_SIGMA * np.median(np.abs(feet(theta)[0]))
-        theta = solve(theta, loss=_tukey if loss == 'tukey' else loss, f_scale=width, ftol=1e-5)
+        theta = solve(theta, f_scale=width, **options)
     return unpack(theta)
 
 

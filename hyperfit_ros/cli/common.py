@@ -99,6 +99,7 @@ plot_option = click.option(
 def check_outputs(source: Path, *outputs: Path | None) -> None:
     """Refuse outputs that would overwrite the input, a part of an input bag, or each other."""
     paths = [output for output in outputs if output]
+    source = source.parent if source.name == 'metadata.yaml' else source
     inputs = [source]
     if source.is_dir():
         parts = ('metadata.yaml', '*.mcap', '*.db3', '*.zstd')

@@ -1,0 +1,124 @@
+"""The command line as a user meets it: start-up, file readers, bags and the first compile."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import laspy
+import numpy as np
+import trimesh
+from pypcd4 import Encoding, PointCloud
+
+from benchmarks.report import side_by_side, table
+from hyperfit_ros import simulation as sim
+from hyperfit_ros.io.layouts import plain_message
+from hyperfit_ros.io.point_files import read_points
+from hyperfit_ros.simulation.scenes import demo_room
+from test.io.bag_writing import STORAGES, write_bag
+
+HYPERFIT = [sys.executable, '-m', 'hyperfit_ros.cli']
+# A child's peak memory starts from its parent's, so the command reports its own.
+PEAK_MEMORY = """
+import atexit, re, sys
+from hyperfit_ros.cli.main import main
+status = lambda: open('/proc/self/status').read()
+atexit.register(lambda: print(re.search(r'VmHWM:\\s*(\\d+)', status())[1], file=sys.stderr))
+main()
+"""
+
+
+def execute(*words: object, **environment: str) -> tuple[float, str]:
+    """Run a process to its end. Returns the seconds it took, and its standard error."""
+    start = time.perf_counter()
+    process = subprocess.run(
+        list(map(str, words)), capture_output=True, text=True, env=os.environ | environment
+    )
+    if process.returncode:
+        raise RuntimeError(process.stderr)
+    return time.perf_counter() - start, process.stderr
+
+
+def write_formats(folder: Path, points: np.ndarray) -> list[Path]:
+    folder.mkdir()
+    for encoding in (Encoding.ASCII, Encoding.BINARY, Encoding.BINARY_COMPRESSED):
+        PointCloud.from_xyz_points(points).save(folder / f'{encoding.value}.pcd', encoding)
+    trimesh.PointCloud(points).export(folder / 'binary.ply')
+    header = laspy.LasHeader(point_format=0)
+    header.scales = np.full(3, 1e-4)
+    las = laspy.LasData(header)
+    las.xyz = points
+    las.write(folder / 'points.las')
+    np.save(folder / 'points.npy', points)
+    np.pad(points, ((0, 0), (0, 1))).astype('<f4').tofile(folder / 'kitti.bin')
+    np.savetxt(folder / 'spaces.xyz', points, '%.5f')
+    text = (folder / 'spaces.xyz').read_text().replace(' ', ';').replace('.', ',')
+    (folder / 'decimal_commas.csv').write_text('x;y;z\n' + text)
+    return sorted(folder.iterdir())
+
+
+def files(folder: Path, quick: bool) -> None:
+    rng, rounds = np.random.default_rng(0), 1 if quick else 5
+    count = 10_000 if quick else 1_000_000
+    small = write_formats(folder / 'small', sim.SPHERE_SCENES[0].view(rng).points)
+    large = write_formats(folder / 'large', rng.normal(size=(count, 3)))
+    reads = side_by_side({path.name: partial(read_points, path) for path in large}, rounds)
+    commands = {path.name: partial(execute, *HYPERFIT, 'fit', path) for path in small}
+    if quick:
+        commands = dict(list(commands.items())[:2])
+    rows = [[name, fit.median, reads[name].median] for name, fit in side_by_side(commands, rounds).items()]
+    table('Seconds by file format', ['File', '`hyperfit fit`, small', f'Read {count:,} points'], rows)
+
+    np.save(folder / 'scan.npy', next(room_scans(1)).points)
+    commands = {
+        'python -c pass': partial(execute, sys.executable, '-c', 'pass'),
+        'hyperfit --help': partial(execute, *HYPERFIT, '--help'),
+        'hyperfit find, 128 x 1024': partial(execute, *HYPERFIT, 'find', folder / 'scan.npy', '--radius', 0.15),
+    }
+    rows = [[name, timing.median] for name, timing in side_by_side(commands, rounds).items()]
+    table('Other commands', ['Command', 'Seconds'], rows)
+
+
+def room_scans(count: int):
+    rng, room = np.random.default_rng(1), demo_room()
+    background = sim.OS1_128.background(room.still, rng)
+    for index in range(count):
+        yield sim.OS1_128.scan([room.ball], rng, stamp=100 + index / 10, background=background)
+
+
+def bags(folder: Path, quick: bool) -> None:
+    cases = [('mcap', 10)] if quick else [('mcap', 100), *((storage, 600) for storage in STORAGES)]
+    rows = []
+    for storage, count in cases:
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            clouds = (plain_message(s.points, s.times, 'ouster', s.stamp) for s in room_scans(count))
+            bag = write_bag(Path(scratch, 'run'), (('/points', cloud) for cloud in clouds), storage)
+            track = [sys.executable, '-c', PEAK_MEMORY, 'track', bag, '--radius', 0.15]
+            execute(*track)
+            seconds, log = execute(*track)
+        rows.append([storage, count / 10, seconds, count / 10 / seconds, int(log.split()[-1]) / 1024])
+    table(
+        '`hyperfit track` on 128 x 1024 clouds of 48 bytes a point at 10 Hz, start-up included',
+        ['Storage', 'Recorded (s)', 'Taken (s)', 'Times real time', 'Peak memory (MiB)'],
+        rows,
+    )
+
+
+def first_compile(folder: Path) -> None:
+    warm_up = [sys.executable, '-c', 'from hyperfit_ros.warmup import warm_up; warm_up()']
+    cache = str(folder / 'cache')
+    rows = [[when, execute(*warm_up, NUMBA_CACHE_DIR=cache)[0]] for when in ('First', 'Later')]
+    table('Starting Python and readying every kernel', ['Time', 'Seconds'], rows)
+
+
+def run(quick: bool) -> None:
+    with tempfile.TemporaryDirectory() as name:
+        files(Path(name), quick)
+        bags(Path(name), quick)
+        if not quick:
+            first_compile(Path(name))
