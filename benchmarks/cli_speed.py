@@ -71,14 +71,21 @@ def files(folder: Path, quick: bool) -> None:
     commands = {path.name: partial(execute, *HYPERFIT, 'fit', path) for path in small}
     if quick:
         commands = dict(list(commands.items())[:2])
-    rows = [[name, fit.median, reads[name].median] for name, fit in side_by_side(commands, rounds).items()]
-    table('Seconds by file format', ['File', '`hyperfit fit`, small', f'Read {count:,} points'], rows)
+    rows = [
+        [name, fit.median, reads[name].median]
+        for name, fit in side_by_side(commands, rounds).items()
+    ]
+    table(
+        'Seconds by file format', ['File', '`hyperfit fit`, small', f'Read {count:,} points'], rows
+    )
 
     np.save(folder / 'scan.npy', next(room_scans(1)).points)
     commands = {
         'python -c pass': partial(execute, sys.executable, '-c', 'pass'),
         'hyperfit --help': partial(execute, *HYPERFIT, '--help'),
-        'hyperfit find, 128 x 1024': partial(execute, *HYPERFIT, 'find', folder / 'scan.npy', '--radius', 0.15),
+        'hyperfit find, 128 x 1024': partial(
+            execute, *HYPERFIT, 'find', folder / 'scan.npy', '--radius', 0.15
+        ),
     }
     rows = [[name, timing.median] for name, timing in side_by_side(commands, rounds).items()]
     table('Other commands', ['Command', 'Seconds'], rows)
@@ -96,12 +103,16 @@ def bags(folder: Path, quick: bool) -> None:
     rows = []
     for storage, count in cases:
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            clouds = (plain_message(s.points, s.times, 'ouster', s.stamp) for s in room_scans(count))
+            clouds = (
+                plain_message(s.points, s.times, 'ouster', s.stamp) for s in room_scans(count)
+            )
             bag = write_bag(Path(scratch, 'run'), (('/points', cloud) for cloud in clouds), storage)
             track = [sys.executable, '-c', PEAK_MEMORY, 'track', bag, '--radius', 0.15]
             execute(*track)
             seconds, log = execute(*track)
-        rows.append([storage, count / 10, seconds, count / 10 / seconds, int(log.split()[-1]) / 1024])
+        rows.append(
+            [storage, count / 10, seconds, count / 10 / seconds, int(log.split()[-1]) / 1024]
+        )
     table(
         '`hyperfit track` on 128 x 1024 clouds of 48 bytes a point at 10 Hz, start-up included',
         ['Storage', 'Recorded (s)', 'Taken (s)', 'Times real time', 'Peak memory (MiB)'],

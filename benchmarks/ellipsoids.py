@@ -44,7 +44,9 @@ class Experiment(NamedTuple):
 
 def poster_sample(rng, noise=5, outliers=0, semi_axes=POSTER_SEMI_AXES) -> Sample:
     """200 points. Noise, in percent, is added to the unit sphere before the affine map."""
-    return ellipsoid_sample(rng, semi_axes, 200, relative_noise=noise / 100, outliers=outliers / 100)
+    return ellipsoid_sample(
+        rng, semi_axes, 200, relative_noise=noise / 100, outliers=outliers / 100
+    )
 
 
 EXPERIMENTS = {
@@ -89,7 +91,9 @@ def poster(name: str, experiment: Experiment, quick: bool) -> None:
         return
     with picture(IMAGES / f'ellipsoid-{name}.png', (8, 3)) as figure:
         panels = figure.subplots(1, 2)
-        for axes, what, curves in zip(panels, ('centre', 'axis'), np.transpose(medians), strict=True):
+        for axes, what, curves in zip(
+            panels, ('centre', 'axis'), np.transpose(medians), strict=True
+        ):
             for method, curve, style in zip(METHODS, curves, 'osv^x', strict=True):
                 width = 2.5 if method == 'hyperfit' else 1
                 axes.semilogy(levels, curve, f'{style}-', label=method, lw=width, markersize=4)

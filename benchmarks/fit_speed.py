@@ -80,7 +80,9 @@ def growth(counts: tuple[int, ...]) -> None:
         for count in counts:
             call = partial(fit, ellipsoid_case(rng, ratio, 0.05, 0.3, round(0.7 * count)).points)
             seconds = side_by_side({name: call}, 3)[name].median
-            rows.append([name, count, 1000 * seconds, 1e6 * seconds / count, peak_bytes(call) / count])
+            rows.append(
+                [name, count, 1000 * seconds, 1e6 * seconds / count, peak_bytes(call) / count]
+            )
     header = ['Shape', 'Points', 'ms', 'µs per point', 'Bytes per point']
     table('Growth with the number of points, 30% of them outliers', header, rows)
 
@@ -95,8 +97,12 @@ def acceleration(runs: int) -> None:
             points, truth, _ = ellipsoid_case(rng, ratio, noise, outliers)
             guess = Guess(truth.center + 0.2 / 3**0.5, 1.1 * truth.shape, 0.2, outliers)
             volume = np.prod(np.ptp(points, axis=0)) if outliers else near_volume(guess, 3)
-            models = {n: Model(Size(ratio == 1), method=m, max_steps=5000) for n, m in methods.items()}
-            calls = {name: partial(solve, model, points, guess, volume) for name, model in models.items()}
+            models = {
+                n: Model(Size(ratio == 1), method=m, max_steps=5000) for n, m in methods.items()
+            }
+            calls = {
+                name: partial(solve, model, points, guess, volume) for name, model in models.items()
+            }
             for name, time in side_by_side(calls, 1).items():
                 results[name].append((1000 * time.median, calls[name]().report[em.STEPS]))
         cells = ['{:.3g} ms, {:.0f}'.format(*np.median(each, axis=0)) for each in results.values()]

@@ -95,14 +95,25 @@ def real_scans(folder: Path, shuffles: int) -> None:
         peer, threshold = np.nan, np.nan
         if pcl.available():
             peer, threshold = min(
-                (np.median([radius_spread(attempts(partial(theirs, limit), c)) for c in trials]), limit)
+                (
+                    np.median([radius_spread(attempts(partial(theirs, limit), c)) for c in trials]),
+                    limit,
+                )
                 for limit in thresholds
             )
         radii = [fit.radius for trial in fits for fit in trial if fit]
         spread = np.median([radius_spread(trial) for trial in fits])
         refused = shuffles * len(clouds) - len(radii)
         rows.append(
-            [name, len(clouds), f'{1000 * np.mean(radii):.2f}', spread, peer, 1000 * threshold, refused]
+            [
+                name,
+                len(clouds),
+                f'{1000 * np.mean(radii):.2f}',
+                spread,
+                peer,
+                1000 * threshold,
+                refused,
+            ]
         )
     table(
         f'Spread of the radius over real scans of one ball in mm, median of {shuffles} shuffles',
@@ -112,7 +123,9 @@ def real_scans(folder: Path, shuffles: int) -> None:
 
 
 def run(quick: bool) -> None:
-    print(f'\nPCL {pcl.version()}' if pcl.available() else '\nPCL is left out: it needs libpcl-dev.')
+    print(
+        f'\nPCL {pcl.version()}' if pcl.available() else '\nPCL is left out: it needs libpcl-dev.'
+    )
     ray_cast(20 if quick else 500)
     if folder := os.environ.get('HYPERFIT_DATA'):
         real_scans(Path(folder), 3 if quick else 31)

@@ -91,9 +91,13 @@ def geometric_ellipsoid(
 ) -> Ellipsoid:
     """Minimise a 'linear', 'huber' or 'tukey' loss of the orthogonal distances with SciPy.
 
-    It starts from the algebraic fit. The robust losses take their scale from the median distance,
-    re-estimated a few times, and are held to the data's extent: outliers would drag them far off.
+    The linear loss starts from the algebraic fit. The robust ones start from the median sphere,
+    take their scale from the median distance, and are held to the data's extent. Each of the three
+    lets them bear more outliers.
     """
+    if start is None and loss != 'linear':
+        middle = np.median(points, axis=0)
+        start = Ellipsoid(middle, np.median(np.linalg.norm(points - middle, axis=1)) * np.eye(3))
     start = start or algebraic_ellipsoid(points)
     latest: dict[bytes, tuple] = {}
 

@@ -22,7 +22,9 @@ def _numbers(
         return value or None
 
     count = len(metavar.split())
-    return click.option(name, type=float, nargs=count, metavar=metavar, callback=check, help=meaning)
+    return click.option(
+        name, type=float, nargs=count, metavar=metavar, callback=check, help=meaning
+    )
 
 
 def _to_columns(ctx: click.Context, param: click.Parameter, names: tuple[str, ...]) -> Any:

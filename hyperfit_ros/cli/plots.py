@@ -30,7 +30,7 @@ def draw_fit(path: Path, result: Result) -> None:
         distances = 1000 * surface_distances(fit, fit.points)[0]
         reach = 5000 * fit.sigma_range
         parts = [distances[fit.weights > 0.5], distances[fit.weights <= 0.5]]
-        last.hist(parts, 41, (-reach, reach), stacked=True, color=[_INLIER, _OTHER])
+        last.hist(parts, 41, range=(-reach, reach), stacked=True, color=[_INLIER, _OTHER])
         last.set(xlabel='distance outside the surface (mm)', ylabel='points')
         figure.suptitle(f'{shape_name(result)}, {_size(fit)}, {fit.inliers:,.0f} inliers')
 
@@ -46,7 +46,10 @@ def draw_found(path: Path, points: np.ndarray, fits: Sequence[Fit]) -> None:
         if len(points):  # a few far returns would shrink everything else
             bulk = np.percentile(points[:, :2], [2, 98], axis=0)
             corners = np.vstack([bulk, *(fit.center[:2] for fit in fits)])
-            middle, half = (corners.max(0) + corners.min(0)) / 2, 0.6 * np.ptp(corners, axis=0).max()
+            middle, half = (
+                (corners.max(0) + corners.min(0)) / 2,
+                0.6 * np.ptp(corners, axis=0).max(),
+            )
             _frame(scene, [0, 1], middle, half or 1.0, f'{len(fits)} found, from above')
         for number, fit in enumerate(fits, 1):
             _outline(scene, fit, [0, 1])
@@ -64,7 +67,9 @@ def draw_tracks(path: Path, tracks: dict[str, dict[str, np.ndarray]]) -> None:
         grid = figure.add_gridspec(4, 2)
         above = figure.add_subplot(grid[:, 0], xlabel='x (m)', ylabel='y (m)', title='from above')
         labels = ('x (m)', 'y (m)', 'z (m)', 'speed (m/s)')
-        series = [figure.add_subplot(grid[row, 1], ylabel=label) for row, label in enumerate(labels)]
+        series = [
+            figure.add_subplot(grid[row, 1], ylabel=label) for row, label in enumerate(labels)
+        ]
         for name, track in tracks.items():
             above.plot(*track['center'][:, :2].T, '.', markersize=4, label=name)
             speed = np.linalg.norm(track['velocity'], axis=1)

@@ -52,7 +52,10 @@ def command(
     stem = 'ball' if 'radius' in size else 'ellipsoid'
     names = [stem] if count == 1 else [f'{stem}{index + 1}' for index in range(count)]
     box = Box(roi[:3], roi[3:]) if roi else None
-    tracker, sightings = Tracker([Target(name, roi=box, **size) for name in names]), Sightings(names)
+    tracker, sightings = (
+        Tracker([Target(name, roi=box, **size) for name in names]),
+        Sightings(names),
+    )
     with Bag(bag) as source, announcing(common.note):
         topic = source.cloud_topic(topic)
         for _, cloud in source.clouds([topic]):
@@ -69,7 +72,12 @@ def command(
     if as_json:
         tracks_by_name = {name: sightings.arrays(name) for name in names}
         common.print_json(
-            {'topic': topic, 'frame_id': frame, 'clouds': sightings.clouds, 'tracks': tracks_by_name}
+            {
+                'topic': topic,
+                'frame_id': frame,
+                'clouds': sightings.clouds,
+                'tracks': tracks_by_name,
+            }
         )
     else:
         click.echo(f'{topic} in frame {frame!r}')
