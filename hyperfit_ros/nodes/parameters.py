@@ -25,6 +25,8 @@ class Parameters(Values):
         self._values: dict[str, Any] = {}
         self._apply: Callable[[Values], None] = lambda values: None
         self._declaring = False
+        # Lets a misspelled name reach `_on_set`. rclpy's own refusal does not always name it.
+        node._allow_undeclared_parameters = True
         node.add_on_set_parameters_callback(self._on_set)
         self.declare(settings)
 
@@ -49,20 +51,23 @@ class Parameters(Values):
 
     def unknown(self) -> str:
         """Name the parameters that were given but do not exist, or return ''."""
-        remarks = []
-        # rclpy has no public list of the overrides.
-        for name in sorted(self._node._parameter_overrides):
-            if not self._node.has_parameter(name) and not name.startswith('qos_overrides.'):
-                meant = [known for known in self._settings if known.endswith(f'.{name}')]
-                meant = meant or get_close_matches(name, self._settings, n=1)
-                hint = f" (did you mean '{meant[0]}'?)" if meant else ''
-                remarks.append(f"unknown parameter '{name}'{hint}")
-        return '; '.join(remarks)
+        return self._name_unknown(self._node._parameter_overrides)
 
     def statuses(self) -> list[Status]:
         """Return a warning about unknown parameters, if there are any."""
         unknown = self.unknown()
         return [Status('parameters', WARN, unknown)] if unknown else []
+
+    def _name_unknown(self, names: Iterable[str]) -> str:
+        remarks = []
+        for name in sorted(names):
+            known = name in self._settings or self._node.has_parameter(name)
+            if not known and not name.startswith('qos_overrides.'):
+                meant = [setting for setting in self._settings if setting.endswith(f'.{name}')]
+                meant = meant or get_close_matches(name, self._settings, n=1)
+                hint = f" (did you mean '{meant[0]}'?)" if meant else ''
+                remarks.append(f"unknown parameter '{name}'{hint}")
+        return '; '.join(remarks)
 
     def _declare(self, setting: Setting, ignore_override: bool = False) -> Any:
         descriptor = ParameterDescriptor(
@@ -79,10 +84,12 @@ class Parameters(Values):
             self._declaring = False
 
     def _on_set(self, parameters: list[Parameter]) -> SetParametersResult:
-        given = {p.name: p.value for p in parameters if p.name in self._settings}
-        if self._declaring or not given:
+        if self._declaring:
             return SetParametersResult(successful=True)
+        given = {p.name: p.value for p in parameters if p.name in self._settings}
         try:
+            if unknown := self._name_unknown(parameter.name for parameter in parameters):
+                raise ValueError(unknown)
             changes = {name: self._settings[name].parse(value) for name, value in given.items()}
             for name, value in changes.items():
                 if not self._settings[name].live and value != self._values[name]:

@@ -14,6 +14,14 @@ from hyperfit_ros.errors import InputError
 from hyperfit_ros.io.memory import keep_freed_memory
 
 
+def _init() -> None:
+    try:
+        rclpy.init()
+    except RuntimeError as error:
+        hint = ' Write all numbers of a list alike, as in [1.0, 0.5].' * ('same type' in str(error))
+        raise ValueError(f'ROS could not start: {error}.{hint}') from None
+
+
 def run(create: Callable[[], Node]) -> None:
     """Spin the node that `create` makes. Ctrl-C and SIGTERM end it with status 0.
 
@@ -33,7 +41,7 @@ def run(create: Callable[[], Node]) -> None:
         signal.signal(number, stop)
     keep_freed_memory()
     try:
-        rclpy.init()
+        _init()
         node = create()
         gc.freeze()  # A full collection of Numba's objects takes longer than a scan period.
         rclpy.spin(node)

@@ -79,7 +79,7 @@ def test_missing_frame_under_a_paused_clock_blocks_nothing(ros):
 
 
 def test_zeros_are_dropped_before_the_transform(ros):
-    roi = {'targets.ball.roi.min': [-1, -2, -0.5], 'targets.ball.roi.max': [4, 2, 1]}
+    roi = {'targets.ball.roi.min': [-1, -2, -1], 'targets.ball.roi.max': [4, 2, 1]}
     bench = Bench(ros, {'frame': 'odom', **roi})
     fix(ros, transform(MOUNT))
     bench.show(count=3, pose=MOUNT)

@@ -177,7 +177,7 @@ def test_ball_outside_the_roi_is_explained_and_the_roi_is_drawn(ros):
     assert 'ROI' in status['reason']
     assert sum(count.isdigit() for count in status.values()) >= 2
 
-    assert ros.set_parameters(NODE, {'targets.ball.roi.min': [2, -1, -0.5]}).successful
+    assert ros.set_parameters(NODE, {'targets.ball.roi.min': [2.0, -1.0, -0.5]}).successful
     assert position(bench.show(count=3)[0]) == pytest.approx(CENTER, abs=0.005)
     assert ros.status('tracking', 'target ball').level == OK
 

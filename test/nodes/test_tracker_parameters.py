@@ -26,7 +26,7 @@ def test_integers_serve_for_reals_and_a_typo_is_named(ros):
 @pytest.mark.parametrize(
     ('given', 'message'),
     [
-        ({'radius': 0.1}, "exactly one of .* did you mean 'targets.ball.radius'"),
+        ({'radius': 0.1}, "exactly one of .*did you mean 'targets.ball.radius'"),
         ({'targets.ball.radius': -1.0}, 'targets.ball.radius must be a number > 0'),
         ({**RADIUS, 'targets.ball.semi_axes': [1, 2, 3]}, 'got radius and semi_axes'),
         ({'targets.ball.radius_range': [0.3, 0.1]}, 'ball'),
@@ -59,7 +59,7 @@ def test_bad_update_is_refused_whole_and_the_track_goes_on(ros):
         ({'targets.ball.radius': 'large'}, 'must be a number'),
         ({'targets.ball.radius': None}, 'exactly one of'),
         ({'targets.ball.radius': 0.3, 'frame': 'odom'}, 'start-up only'),
-        ({'targets.ball.raduis': 0.3}, 'raduis'),
+        ({'targets.ball.raduis': 0.3}, "'targets.ball.raduis' (did you mean"),
     ]:
         result = ros.set_parameters(NODE, change)
         assert not result.successful and reason in result.reason

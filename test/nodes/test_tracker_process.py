@@ -30,11 +30,18 @@ def test_simulated_stream_gives_a_pose_per_cloud_and_ctrl_c_ends_cleanly(ros):
     assert np.sqrt(np.mean(np.square(errors)) * 3) < 0.01
 
 
-def test_bad_parameter_ends_the_process_with_one_message(ros):
-    process = ros.start('tracker_node', {'targets.ball.radius': -1})
+@pytest.mark.parametrize(
+    ('given', 'message'),
+    [
+        ({'targets.ball.radius': -1}, 'targets.ball.radius must be a number > 0'),
+        ({'targets.ball.semi_axes': [1, 0.5, 2]}, 'Write all numbers of a list alike'),
+    ],
+)
+def test_bad_parameter_ends_the_process_with_one_message(ros, given, message):
+    process = ros.start('tracker_node', given)
     assert process.popen.wait(120) == 2
-    (line,) = process.log.splitlines()
-    assert 'targets.ball.radius must be a number > 0' in line
+    (line,) = [line for line in process.log.splitlines() if '[FATAL]' in line]
+    assert message in line and 'Traceback' not in process.log
 
 
 @pytest.mark.parametrize('known', [True, False], ids=['known radius', 'radius range'])
