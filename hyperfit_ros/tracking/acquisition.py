@@ -11,14 +11,14 @@ import numpy as np
 from hyperfit_ros.fitting import Fit, Size
 from hyperfit_ros.tracking.cold_start import fit_near
 from hyperfit_ros.tracking.detection import search
-from hyperfit_ros.tracking.follower import SIGHTINGS_TO_CONFIRM, Follower, outside_roi
+from hyperfit_ros.tracking.follower import DETECTIONS_TO_CONFIRM, Follower, outside_roi
 from hyperfit_ros.tracking.sighting import as_measurement
 from hyperfit_ros.tracking.sweep import Sweep
 
 FIRST_SEARCHES = 4
 """Sizes searched for in one cloud, if none has failed yet. Those that have share one search."""
 REACH_ERRORS = 2.5
-"""A find may be a coasting target within a radius and this many RMS errors of its prediction."""
+"""A find may be a coasting target this many RMS errors from its prediction, and a little more."""
 MOST_BYSTANDERS = 32
 ROI_MARGIN = 2.0
 """Radii around an ROI that are searched too, to tell the user of a target just outside it."""
@@ -33,15 +33,17 @@ class Find(NamedTuple):
     time: float
 
 
-def acquire(sweep: Sweep, missing: list[Follower], seen: list[Follower]) -> None:
-    """Give each missing follower a fit or a reason, within a bounded number of searches."""
+def acquire(sweep: Sweep, unsure: list[Follower], seen: list[Follower]) -> None:
+    """Search for the followers that have no fit or are not confirmed, a few sizes at a time."""
     by_size: dict[Size, list[Follower]] = defaultdict(list)
-    for follower in missing:
-        if not _has_points(follower, sweep) or follower.seen_by_another(sweep):
+    for follower in unsure:
+        if not follower.fit and (
+            not _has_points(follower, sweep) or follower.seen_by_another(sweep)
+        ):
             continue
         if follower.seeded:
             _try_seed(follower, sweep, seen)
-        if not follower.fit:
+        if not (follower.fit and follower.confirmed):
             by_size[follower.target.size].append(follower)
     waited = {size: min(f.last_search for f in group) for size, group in by_size.items()}
     # Known sizes go first, so that a range does not take a ball that is named exactly.
@@ -51,7 +53,12 @@ def acquire(sweep: Sweep, missing: list[Follower], seen: list[Follower]) -> None
             _search_for(size, by_size[size], sweep, seen)
         else:
             for follower in by_size[size]:
-                follower.reason = follower.reason or 'waiting for its turn to be searched for'
+                _explain(follower, 'waiting for its turn to be searched for')
+
+
+def _explain(follower: Follower, reason: str) -> None:
+    if not (follower.fit or follower.reason):
+        follower.reason = reason
 
 
 def _has_points(follower: Follower, sweep: Sweep) -> bool:
@@ -75,6 +82,8 @@ def _try_seed(follower: Follower, sweep: Sweep, seen: list[Follower]) -> None:
     follower.seeded = False
     if found := fit_near(follower.target, follower.hint, sweep):
         follower.adopt(*found, False, sweep, seen)
+    if follower.fit:
+        follower.detections = DETECTIONS_TO_CONFIRM
 
 
 def _search_for(size: Size, group: list[Follower], sweep: Sweep, seen: list[Follower]) -> None:
@@ -84,26 +93,28 @@ def _search_for(size: Size, group: list[Follower], sweep: Sweep, seen: list[Foll
         margin = ROI_MARGIN * size.largest + errors[:, None]
         for roi in {follower.target.roi for follower in group}:
             wanted |= roi.contains(centers, margin) if roi else True
-        for other in seen:
-            assert other.fit
-            wanted &= np.linalg.norm(centers - other.fit.center, axis=1) > other.fit.semi_axes[0]
+        for fit in (other.fit for other in seen if other.fit and other not in group):
+            wanted &= np.linalg.norm(centers - fit.center, axis=1) > fit.semi_axes[0]
         return wanted
 
     result = search(sweep.cloud, sweep.origin, size, keep=keep)
     finds = [_locate(fit, sweep) for fit in result.fits]
+    for follower in [follower for follower in group if follower.fit]:
+        follower.review(any(_is_taken(find, [follower]) for find in finds))
     finds = [find for find in finds if not _is_taken(find, seen)]
     for follower in group:
         follower.last_search = sweep.stamp
-        follower.reason = follower.reason or result.reason or 'every like object is tracked already'
+        _explain(follower, result.reason or 'every like object is tracked already')
     pairs = [
         (rank, index, follower)
         for index, find in enumerate(finds)
         for follower in group
-        if (rank := _rank(follower, find)) is not None
+        if not follower.fit and (rank := _rank(follower, find)) is not None
     ]
     for (claim, _), index, follower in sorted(pairs, key=lambda pair: pair[:2]):
         if not follower.fit and not _is_taken(finds[index], seen):
             follower.adopt(*finds[index], claim == IN_REACH, sweep, seen)
+            follower.detections += bool(follower.fit)
     for follower in group:
         _note_bystanders(follower, [find for find in finds if not _is_taken(find, seen)])
 
@@ -115,7 +126,7 @@ def _locate(fit: Fit, sweep: Sweep) -> Find:
 
 def _is_taken(find: Find, seen: list[Follower]) -> bool:
     center, radius = find.fit.center.tolist(), find.fit.semi_axes.item(0)
-    return any(other.overlaps(center, radius) for other in seen)
+    return any(other.fit and other.overlaps(center, radius) for other in seen)
 
 
 def _rank(follower: Follower, find: Find) -> tuple[int, float] | None:
@@ -130,7 +141,7 @@ def _rank(follower: Follower, find: Find) -> tuple[int, float] | None:
         if _is_in_reach(follower, find):
             measurement = as_measurement(follower.target, find.fit, find.time)
             return IN_REACH, -follower.motion.supposing(measurement).log_likelihood
-        if follower.vanished or follower.sightings < SIGHTINGS_TO_CONFIRM:
+        if follower.vanished or not follower.settled:
             return ESCAPED, math.dist(center, follower.motion.newest.mean[:3])
         return None
     if follower.hint is not None:
@@ -140,8 +151,10 @@ def _rank(follower: Follower, find: Find) -> tuple[int, float] | None:
 
 def _is_in_reach(follower: Follower, find: Find) -> bool:
     assert follower.motion
-    expected = follower.motion.predict(find.time)
-    reach = find.fit.semi_axes[-1] + REACH_ERRORS * expected.center_error
+    last, expected = follower.motion.newest, follower.motion.predict(find.time)
+    # A bounce takes the target twice as far from its prediction as it was going to travel.
+    travel = math.dist(last.mean[:3], expected.mean[:3])
+    reach = find.fit.semi_axes[-1] + REACH_ERRORS * expected.center_error + 2 * travel
     return math.dist(find.fit.center, expected.mean[:3]) < reach
 
 

@@ -10,15 +10,19 @@ import numpy as np
 from hyperfit_ros.errors import FitError
 from hyperfit_ros.fitting import EllipsoidFit, Fit
 from hyperfit_ros.tracking.motion import Estimate, Motion
-from hyperfit_ros.tracking.sighting import View, as_measurement, count_rays, measure
+from hyperfit_ros.tracking.sighting import View, as_measurement, count_rays, is_central, measure
 from hyperfit_ros.tracking.sweep import NO_WINDOW, Patch, Sweep, gate
 from hyperfit_ros.tracking.target import State, Target, Track
 
-SIGHTINGS_TO_CONFIRM = 3
+DETECTIONS_TO_CONFIRM = 3
+"""Searches that must find a new track's object. Warm fits alone would follow a false alarm."""
+LAPSES_PER_DETECTION = 5
+"""Searches that may fail to, before the track is dropped."""
+SIGHTINGS_TO_SETTLE = 3
 COAST_TIME = 2.0
-"""Seconds for which a confirmed track outlives its last sighting: a person walking past."""
+"""Seconds for which a settled track outlives its last sighting: a person walking past."""
 TRIAL_COAST_TIME = 0.55
-"""The same before it is confirmed, when it may have been a false alarm."""
+"""The same for one with so few sightings that its velocity is in doubt."""
 HANDOVER_TIME = 0.5
 """Seconds for which another sensor's sighting keeps a track 'tracking'."""
 GATE_RADII = 1.5
@@ -36,7 +40,8 @@ class Follower:
         self.target = target
         self.motion: Motion | None = None
         self.views: dict[str, View] = defaultdict(View)
-        self.sightings = 0
+        self.sightings = self.detections = self.lapses = 0
+        self.last_seen = -math.inf
         self.rotation = np.eye(3)
         self.hint: np.ndarray | None = None
         """Where to look for preference: the last known place, or one that the user gave."""
@@ -52,6 +57,22 @@ class Follower:
         self.fit: Fit | None = None
         self.reason = 'no cloud yet'
         self.counts: dict[str, int] = {}
+
+    @property
+    def confirmed(self) -> bool:
+        return self.detections >= DETECTIONS_TO_CONFIRM
+
+    @property
+    def settled(self) -> bool:
+        return self.sightings >= SIGHTINGS_TO_SETTLE
+
+    def review(self, found: bool) -> None:
+        """Note whether a search found the object of a track that is not confirmed yet."""
+        self.detections += found
+        self.lapses += not found
+        if self.lapses > LAPSES_PER_DETECTION * self.detections:
+            self.drop()
+            self.hint, self.reason = None, 'dropped a track that later searches did not confirm'
 
     def retarget(self, target: Target) -> None:
         """Take over a target of the same size, whose ROI may differ."""
@@ -71,8 +92,8 @@ class Follower:
         self.estimate, self.fit, self.reason, self.counts = None, None, '', {'cloud': sweep.size}
         if self.motion is None:
             return
-        patience = COAST_TIME if self.sightings >= SIGHTINGS_TO_CONFIRM else TRIAL_COAST_TIME
-        if sweep.middle - self.motion.newest.time > patience:
+        patience = COAST_TIME if self.settled else TRIAL_COAST_TIME
+        if sweep.middle - self.last_seen > patience:
             self.drop()
             return
         offset = self.views[sweep.sensor].offset
@@ -83,9 +104,10 @@ class Follower:
     def drop(self) -> None:
         if self.motion:
             self.hint = np.array(self.motion.newest.mean[:3])
-        self.motion = self.estimate = None
-        self.sightings, self.vanished, self.bystanders = 0, False, []
-        self.last_search = -math.inf
+        self.motion = self.estimate = self.fit = None
+        self.sightings = self.detections = self.lapses = 0
+        self.vanished, self.bystanders = False, []
+        self.last_search = self.last_seen = -math.inf
         self.views.clear()
 
     def gate(self, estimate: Estimate, sweep: Sweep) -> list[float]:
@@ -106,9 +128,13 @@ class Follower:
         `seen` are the followers that this cloud has already given a fit. Success joins them.
         """
         assert self.estimate
-        if fit := self._measure(self.estimate, self.rotation, patch, sweep, seen):
+        fit = self._measure(self.estimate, self.rotation, patch, sweep, seen)
+        if fit and is_central(fit, patch):
             self._accept(fit, patch, sweep, seen)
-        else:
+        elif fit:
+            # The gate's edge can carve a likeness of the target out of a wall. Look again.
+            self.adopt(fit, patch.time, True, sweep, seen)
+        if not self.fit:
             self._look_into_miss(self.estimate, patch, sweep)
 
     def adopt(
@@ -122,9 +148,12 @@ class Follower:
         self.views[sweep.sensor].window = NO_WINDOW
         others = [other.gate(other.estimate, sweep) for other in seen if other.estimate]
         (patch,) = sweep.cut([self.gate(estimate, sweep), *others], 1)
-        if fit := self._measure(estimate, find.rotation, patch, sweep, seen):
+        fit = self._measure(estimate, find.rotation, patch, sweep, seen, trusting=False)
+        if fit and not is_central(fit, patch):
+            self.reason = 'the fit slides along the surface that it lies on'
+        elif fit:
             if not continues:
-                self.motion, self.sightings = None, 0
+                self.motion, self.sightings, self.detections, self.lapses = None, 0, 0, 0
             self._accept(fit, patch, sweep, seen)
 
     def _measure(
@@ -134,6 +163,7 @@ class Follower:
         patch: Patch,
         sweep: Sweep,
         seen: list[Follower],
+        trusting: bool = True,
     ) -> Fit | None:
         self.counts['near'] = len(patch.points)
         if not len(patch.points):
@@ -142,7 +172,7 @@ class Follower:
         view, size = self.views[sweep.sensor], guess.mean[6:-3]
         shape = size[0] if len(size) == 1 else (rotation * size) @ rotation.T
         try:
-            fit = measure(self.target, shape, patch, guess.center_error, view, sweep)
+            fit = measure(self.target, shape, patch, guess.center_error, view, sweep, trusting)
             self._check_place(fit, seen)
         except FitError as error:
             self.reason = str(error)
@@ -177,6 +207,7 @@ class Follower:
         self.views[sweep.sensor].absorb(fit, patch, sweep.stamp)
         self.fit, self.reason, self.vanished, self.hint = fit, '', False, None
         self.counts['inliers'] = round(fit.inliers)
+        self.last_seen = max(self.last_seen, patch.time)
         seen.append(self)
         self.sightings += 1
         self.last_search = -math.inf
@@ -206,10 +237,14 @@ class Follower:
         """Close this cloud's accounts."""
         if self.estimate and not self.fit:
             view = self.views[sweep.sensor]
+            if view.fading and self.motion and self.sightings > SIGHTINGS_TO_SETTLE:
+                # The last glimpse of a vanishing target is the likeliest to be off.
+                self.motion.retract(view.last_seen)
+            view.fading = False
             view.misses, view.window = view.misses + 1, NO_WINDOW
         roi = self.target.roi
         if self.estimate and roi and self.estimate.mean[:3] not in roi:
-            self.fit, self.reason = None, 'the target has left the ROI'
+            self.reason = 'the target has left the ROI'
             self.drop()
         return self.track('tracking' if self.fit or self.seen_by_another(sweep) else 'coasting')
 
@@ -232,7 +267,7 @@ class Follower:
             mean[6] if sphere else None,
             values[6:],
             self.rotation,
-            self.motion.newest.time,
+            self.last_seen,
         )
 
 

@@ -98,6 +98,11 @@ class Motion:
             del measurements[0], estimates[0]
         return result
 
+    def retract(self, time: float) -> None:
+        """Take back the newest measurement if it was made at `time` and is not the only one."""
+        if len(self._estimates) > 1 and self.newest.time == time:
+            del self._measurements[-1], self._estimates[-1]
+
     def supposing(self, measurement: Measurement) -> Estimate:
         """Return what `correct` would, and leave the filter as it is."""
         trial = copy.copy(self)

@@ -15,10 +15,14 @@ from hyperfit_ros.tracking.target import Target
 
 # A fit skips the costly checks only if it is much like the sensor's last ones: it has
 USUAL_SHARE = 0.65  # this share of their points or more, and no more than its inverse,
-USUAL_OFFSET = 0.5  # lies within this many radii of the prediction,
 USUAL_NOISE = 1.6  # and has at most this multiple of their noise.
 AREA_MEMORY = 0.95
 """Per sighting. A target that is covered slowly must not make its remainder look usual."""
+FADING_SHARE = 0.8
+CENTRAL = 0.5
+"""Radii from its gate's centre within which a fit has all of its points, and some beyond."""
+MOST_SPREAD = 0.2
+"""Radii. A fit that starts more blurred than this takes the target for clutter."""
 MOST_NOISE = 2.5
 """Multiple of the sensor's noise past which the points lie on some other shape."""
 CORE = 0.7
@@ -38,6 +42,8 @@ class View:
     area: float = 0.0
     """Inliers times squared range, at its recent peak."""
     noise: float = math.inf
+    fading: bool = False
+    """Whether the last cloud showed only part of the target."""
     misses: int = 1
     """Clouds in a row without the target."""
     last_seen: float = -math.inf
@@ -45,18 +51,27 @@ class View:
     def absorb(self, fit: Fit, patch: Patch, stamp: float) -> None:
         self.pool.absorb(fit)
         self.window, self.offset = patch.window, patch.time - stamp
-        self.area = max(_area(fit, patch), AREA_MEMORY * self.area)
+        area = _area(fit, patch)
+        self.fading = area < FADING_SHARE * self.area
+        self.area = max(area, AREA_MEMORY * self.area)
         self.noise = fit.sigma_range
         self.misses, self.last_seen = 0, max(self.last_seen, patch.time)
 
 
 def measure(
-    target: Target, shape: float | np.ndarray, patch: Patch, spread: float, view: View, sweep: Sweep
+    target: Target,
+    shape: float | np.ndarray,
+    patch: Patch,
+    spread: float,
+    view: View,
+    sweep: Sweep,
+    trusting: bool,
 ) -> Fit:
     """Fit the patch, starting from its centre. Raises FitError unless the fit can be believed."""
     size = target.size
+    spread = min(spread, MOST_SPREAD * size.smallest)
     arguments = (patch.points, patch.origin, size, patch.center, shape, spread, view.pool)
-    if not view.misses:
+    if trusting and not view.misses:
         fit = refine(*arguments, False)
         if _is_usual(fit, patch, view):
             return fit
@@ -90,10 +105,13 @@ def _area(fit: Fit, patch: Patch) -> float:
     return fit.inliers * math.dist(patch.center.tolist(), patch.origin.tolist()) ** 2
 
 
-def _is_usual(fit: Fit, patch: Patch, view: View) -> bool:
+def is_central(fit: Fit, patch: Patch) -> bool:
     offset = math.dist(fit.center.tolist(), patch.center.tolist())
+    return offset < CENTRAL * fit.semi_axes.item(0)
+
+
+def _is_usual(fit: Fit, patch: Patch, view: View) -> bool:
     return (
         USUAL_SHARE * view.area < _area(fit, patch) < view.area / USUAL_SHARE
-        and offset < USUAL_OFFSET * fit.semi_axes.item(0)
         and fit.sigma_range <= USUAL_NOISE * view.noise
     )

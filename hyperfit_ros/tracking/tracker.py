@@ -62,8 +62,8 @@ class Tracker:
         for follower in self._followers:
             follower.begin(sweep)
         seen = self._follow(sweep)
-        if len(seen) < len(self._followers):
-            acquire(sweep, [follower for follower in self._followers if not follower.fit], seen)
+        if unsure := [f for f in self._followers if not (f.fit and f.confirmed)]:
+            acquire(sweep, unsure, seen)
         self._stamps.add(sweep.stamp, sensor)
         self._tracks = {f.target.name: f.finish(sweep) for f in self._followers}
         return dict(self._tracks)
