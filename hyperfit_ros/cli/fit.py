@@ -62,7 +62,8 @@ def command(
     if dimension == 2 and (roi or origin or 'semi_axes' in size):
         raise FitError(f'{file} has two coordinates; --roi, --origin and --semi-axes need three')
     points = _crop(cloud.points.reshape(-1, dimension), roi)
-    fit = partial(fit_sphere if (shape or implied) == 'sphere' else fit_ellipsoid, **size)
+    function: Any = fit_sphere if (shape or implied) == 'sphere' else fit_ellipsoid
+    fit = partial(function, **size)
     guess = np.array(origin or cloud.viewpoint or np.zeros(dimension))
     with announcing(common.note):
         if origin:

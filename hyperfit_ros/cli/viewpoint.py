@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,7 +26,8 @@ _LEAST_SUPPORT = 0.9
 
 
 class Result(NamedTuple):
-    fit: Fit
+    fit: Any
+    """A SphereFit or an EllipsoidFit."""
     origin: np.ndarray | None
     """The sensor's position if the beam model was used, or None for the isotropic model."""
 

@@ -97,7 +97,7 @@ def _las(path: Path) -> PointFile:
 
 
 def _npy(path: Path) -> PointFile:
-    array = np.lib.format.open_memmap(path, mode='r')
+    array: np.ndarray = np.lib.format.open_memmap(path, mode='r')
     if array.dtype.names:
         array = _named_axes(array)
     if array.ndim == 2 and 2 <= len(array) <= 4 < array.shape[1]:  # one row per coordinate

@@ -74,8 +74,9 @@ class Table:
         if damage:
             worst = max(damage, key=lambda item: item.count)
             message = f'{self.path}, line {worst.line}: {worst.what}'
-            if worst.count > max(_DAMAGED_ROWS, _DAMAGED_SHARE * len(self.values)):
-                raise InputError(f'{message} ({worst.count:,} rows are like this)')
+            is_text = np.isnan(self.values[:, list(columns)]).all(axis=0).any()
+            if is_text or worst.count > max(_DAMAGED_ROWS, _DAMAGED_SHARE * len(self.values)):
+                raise InputError(f'{message} (and {worst.count - 1:,} more like it)')
             logging.getLogger(__name__).warning('%s; left out %d such row(s)', message, worst.count)
         return self.values[:, list(columns)]
 
@@ -97,27 +98,44 @@ def read_table(path: str | Path) -> Table:
             form = detect_format(lines)
         except InputError as error:
             raise InputError(f'{path}: {error}') from None
-        blocks, lines, done = [], lines[form.start :], form.start
-        while lines:
+        blocks = [_read_cells(lines[form.start :], form, form.start + 1, damage)]
+        done = len(lines)
+        while lines := file.readlines(_BLOCK_CHARACTERS):
             block = _read_plain(lines, form)
             blocks.append(_read_cells(lines, form, done + 1, damage) if block is None else block)
             done += len(lines)
-            lines = file.readlines(_BLOCK_CHARACTERS)
     return Table(path, form.names, np.concatenate(blocks), damage)
 
 
 def _read_plain(lines: list[str], form: TableFormat) -> np.ndarray | None:
-    """Let NumPy read a block that holds nothing but full rows of numbers."""
-    if form.separator != ',':
-        lines = ''.join(lines).replace(form.thousands, '').replace(',', '.').split('\n')
-    lines = list(filter(str.strip, lines))
-    try:
-        block = (
-            np.loadtxt(lines, delimiter=form.separator, comments=None, ndmin=2) if lines else None
-        )
-    except ValueError:
+    """Let NumPy read a block of full, regular rows. Returns None for any other block."""
+    separator, blank = form.separator, ' \t\n' + (form.separator or '')
+    lines = [line for line in lines if line.strip(blank)]
+    text = ''.join(lines).replace('"', '')
+    cells = text.count(separator) + len(lines) if separator else len(text.split())
+    if not lines or cells != form.width * len(lines):
         return None
-    return block if block is not None and block.shape[1] == form.width else None
+    if form.text_columns and any(map(NOT_DATA.match, lines)):
+        return None
+    if separator != ',':
+        text = text.replace(form.thousands, '').replace(',', '.')
+    if separator:  # blank cells; a run of them takes two passes
+        text = text.replace(f'{separator}\n', f'{separator}nan\n')
+        for _ in range(2):
+            text = text.replace(2 * separator, f'{separator}nan{separator}')
+    numeric = [column for column in range(form.width) if column not in form.text_columns]
+    block = np.full((len(lines), form.width), np.nan)
+    try:
+        block[:, numeric] = np.loadtxt(
+            text.rstrip('\n').split('\n'),
+            comments=None,
+            delimiter=separator,
+            usecols=numeric,
+            ndmin=2,
+        )
+    except (ValueError, IndexError):
+        return None
+    return block
 
 
 def _read_cells(

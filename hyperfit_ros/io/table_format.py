@@ -63,6 +63,8 @@ class TableFormat:
     """Cells in a typical row."""
     extent: int
     """Cells up to the last number of a typical row."""
+    text_columns: tuple[int, ...]
+    """Those that never hold a number, such as dates or frame names."""
     start: int
     """Index of the first line of numbers."""
     names: tuple[str, ...]
@@ -91,7 +93,8 @@ def detect_format(lines: list[str]) -> TableFormat:
     if separator == ',':
         _refuse_split_decimals(columns, names)
     thousands = _thousands_mark(columns, ',.' if separator == ';' else ',')
-    return TableFormat(separator, thousands, width, extent, start, names)
+    text_columns = tuple(column for column in range(width) if texts[column] == len(rows))
+    return TableFormat(separator, thousands, width, extent, text_columns, start, names)
 
 
 def _score(row: list[float | None]) -> float:

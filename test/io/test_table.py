@@ -83,11 +83,13 @@ def test_two_columns_and_blank_cells_are_kept(read):
     np.testing.assert_array_equal(table.select([0, 1]), [[1, 2], [3, np.nan], [5, 6]])
 
 
-def test_no_row_is_lost_between_blocks(read):
+@pytest.mark.parametrize('form', ['{};{};{}', '{} {} {}', '10:00;"{}";;;{};{};'])
+def test_no_row_is_lost_between_blocks(read, form):
     values = np.arange(60_000.0).reshape(-1, 3) / 4
-    lines = [f'{x};{y};{z}'.replace('.', ',') for x, y, z in values]
-    lines.insert(12_345, 'x;y;z')
-    np.testing.assert_array_equal(read('\n'.join(lines)).values, values)
+    lines = [form.format(*row).replace('.', ',') for row in values]
+    lines.insert(12_345, form.format(*'xyz'))
+    table = read('\n'.join(lines))
+    np.testing.assert_array_equal(table.select(table.numeric_columns), values)
 
 
 def test_the_broken_last_line_of_a_serial_log_is_left_out_and_reported(read, caplog):
