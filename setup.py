@@ -40,6 +40,7 @@ setup(
         'scipy>=1.8',
         'tqdm>=4.57',
         'trimesh>=4.0',
+        'trimesh<5; python_version == "3.10"',  # 5 fails to import with Humble's NumPy 1.21
     ],
     extras_require={
         'ros-wheels': ros_wheels('7.1.6', '5.3.6'),  # Jazzy

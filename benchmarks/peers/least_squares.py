@@ -57,7 +57,7 @@ def algebraic_ellipsoid(points: np.ndarray) -> Ellipsoid:
         values, vectors = np.linalg.eig(np.linalg.solve(constraint, scatter))
         v = vectors[:, np.argmax(values.real)].real
         v *= np.sign(v[:3].sum())
-        form = v[[[0, 5, 4], [5, 1, 3], [4, 3, 2]]]
+        form = v.take([[0, 5, 4], [5, 1, 3], [4, 3, 2]])
         if np.linalg.eigvalsh(form)[0] > 0:
             break
     *b, constant = elimination @ v
@@ -102,7 +102,7 @@ def geometric_ellipsoid(
     latest: dict[bytes, tuple] = {}
 
     def unpack(theta: np.ndarray) -> Ellipsoid:
-        return Ellipsoid(theta[:3], theta[[[3, 4, 5], [4, 6, 7], [5, 7, 8]]])
+        return Ellipsoid(theta[:3], theta.take([[3, 4, 5], [4, 6, 7], [5, 7, 8]]))
 
     def feet(theta: np.ndarray) -> tuple:
         if theta.tobytes() not in latest:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 import warnings
 from collections.abc import Sequence
+from io import BytesIO
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +16,8 @@ from hyperfit_ros.io.bags import is_bag
 from hyperfit_ros.io.files import check_readable
 from hyperfit_ros.io.point_table import read_point_table
 from hyperfit_ros.limits import MAX_CLOUD_POINTS
+
+_HEADER_BYTES = 1 << 20
 
 
 class PointFile(NamedTuple):
@@ -62,10 +66,32 @@ def _named_axes(records: np.ndarray) -> np.ndarray:
     return np.stack([records[names[axis]] for axis in 'xyz'], axis=-1)
 
 
+def _split_header(path: Path, last_line: bytes) -> tuple[str, bytes]:
+    data = path.read_bytes()
+    end = re.search(rb'(?m)^' + last_line + rb'.*\n', data[:_HEADER_BYTES])
+    if not end:
+        raise InputError(f'its header has no line {last_line.decode()}')
+    return data[: end.end()].decode('utf-8-sig', 'replace'), data[end.end() :]
+
+
 def _pcd(path: Path) -> PointFile:
     from pypcd4 import PointCloud
 
-    cloud = PointCloud.from_path(path)
+    # pypcd4 is stricter than PCL: it wants version 0.7, COUNT, and single spaces between values.
+    text, body = _split_header(path, b'DATA')
+    entries = {words[0]: words[1:] for line in text.splitlines() if (words := line.split())}
+    entries = {'COUNT': ['1'] * len(entries.get('FIELDS', ()))} | entries | {'VERSION': ['0.7']}
+    if missing := [
+        key for key in ('FIELDS', 'SIZE', 'TYPE', 'WIDTH', 'POINTS') if key not in entries
+    ]:
+        raise InputError(f'its header lacks {", ".join(missing)}')
+    _check_count(int(entries['POINTS'][0]))
+    entries['DATA'] = entries.pop('DATA')
+    if entries['DATA'] == ['ascii']:
+        body = b'\n'.join(b' '.join(line.split()) for line in body.splitlines())
+    text = ''.join(' '.join([key, *words]) + '\n' for key, words in entries.items())
+    file: Any = BytesIO(text.encode() + body)
+    cloud = PointCloud.from_fileobj(file)
     header, points = cloud.metadata, _named_axes(np.atleast_1d(cloud.pc_data))
     _check_count(len(points), header.points)
     if header.height > 1 and header.height * header.width == len(points):
@@ -76,8 +102,10 @@ def _pcd(path: Path) -> PointFile:
 def _ply(path: Path) -> PointFile:
     from trimesh.exchange.ply import load_ply
 
-    with path.open('rb') as file:
-        mesh = load_ply(file, fix_texture=False, skip_materials=True)
+    # PCL declares an element `face` with no entries and no properties, at which trimesh stops.
+    header, body = _split_header(path, b'end_header')
+    header = re.sub(r'element (?!vertex)\w+ 0\s*\n(property.*\n)*', '', header)
+    mesh = load_ply(BytesIO(header.encode() + body), fix_texture=False, skip_materials=True)
     points = np.asarray(mesh.get('vertices', np.empty((0, 3))), dtype=float)
     _check_count(len(points), mesh['metadata']['_ply_raw']['vertex']['length'])
     return PointFile(points)

@@ -29,7 +29,7 @@ def ply(form, points=POINTS):
             file.write(
                 f'ply\nformat {form} 1.0\ncomment scan\nelement vertex {len(points)}\n'
                 'property double x\nproperty double y\nproperty double z\n'
-                'element face 0\nproperty list uchar int vertex_indices\nend_header\n'.encode()
+                'element face 0\nend_header\n'.encode()
             )
             if form == 'ascii':
                 np.savetxt(file, points)
@@ -47,12 +47,18 @@ def las(path, offset=(0, 0, 0)):
     cloud.write(path)
 
 
+def loose_pcd(path):
+    header = 'VERSION .5\nFIELDS x y z\nSIZE 4 4 4\nTYPE F F F\nWIDTH 120\nPOINTS 120\nDATA ascii'
+    np.savetxt(path, POINTS, delimiter='\t', newline=' \r\n', header=header, comments='')
+
+
 def text(header, columns=POINTS):
     return lambda path: np.savetxt(path, columns, delimiter=',', header=header, comments='')
 
 
 BINARY = {
     'ascii.pcd': pcd(Encoding.ASCII),
+    'loose.pcd': loose_pcd,
     'binary.PCD': pcd(Encoding.BINARY),
     'compressed.pcd': pcd(Encoding.BINARY_COMPRESSED),
     'ascii.ply': ply('ascii'),
