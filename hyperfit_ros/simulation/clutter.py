@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from hyperfit_ros.simulation.props import FLOOR, chair, ground, hand, on_stand, person, room
 from hyperfit_ros.simulation.scenes import BALL
 from hyperfit_ros.simulation.shapes import Cuboid, Cylinder, Shape, Sphere, random_rotation, turned
 
+EVERYDAY = ('person', 'person', 'dummy', 'pillar', 'drum', 'pipe', 'box', 'chair', 'bush')
+DECOYS = ('bollard', 'cube')
+"""Things made to resemble the ball: a post with a domed top, and a ball-sized box on a stand."""
 SUPPORTS = ('stand', 'floor', 'chair', 'held', 'hand')
 """The ways in which `placed_ball` can carry a ball."""
 
@@ -29,42 +34,47 @@ def _dummy(rng: np.random.Generator, feet: np.ndarray) -> list[Shape]:
     return [Cylinder(feet, shoulders, rng.uniform(0.15, 0.24)), head]
 
 
-def _thing(rng: np.random.Generator, feet: np.ndarray, radius: float) -> list[Shape]:
+def _thing(rng: np.random.Generator, kind: str, feet: np.ndarray, radius: float) -> list[Shape]:
     """Return one piece of clutter. Round ones are often as thick as the ball."""
     yaw = rng.uniform(-np.pi, np.pi)
     thickness = radius if rng.random() < 0.5 else rng.uniform(0.03, 0.4)
     top = feet + (0, 0, rng.uniform(0.3, 1.6))
-    match rng.choice(12):
-        case 0 | 1 | 2:
+    match kind:
+        case 'person':
             return person(feet, yaw, rng.uniform(1.2, 1.95))
-        case 3:
+        case 'dummy':
+            return _dummy(rng, feet)
+        case 'pillar':
             return [Cylinder(feet, feet + (0, 0, 4), thickness)]
-        case 4:
+        case 'drum':
             return [Cylinder(feet, top, thickness)]
-        case 5:
+        case 'pipe':
             return [Cylinder(top, top + 2 * random_rotation(rng)[0], thickness)]
-        case 6:
+        case 'box':
             size = rng.uniform(0.2, 1.2, 3)
             return [Cuboid(feet + (0, 0, size[2] / 2), size, turned(yaw))]
-        case 7:
-            return on_stand(Cuboid(top, radius * rng.uniform(1.2, 2.2, 3), random_rotation(rng)))
-        case 8:
+        case 'chair':
             return chair(feet, yaw)
-        case 9:
+        case 'bush':
+            return _bush(rng, feet)
+        case 'bollard':
             dome = (*feet[:2], thickness + rng.uniform(0, 0.4))
             return [Cylinder(feet, dome, thickness), Sphere(dome, thickness)]
-        case 10:
-            return _dummy(rng, feet)
-    return _bush(rng, feet)
+        case 'cube':
+            return on_stand(Cuboid(top, radius * rng.uniform(1.2, 2.2, 3), random_rotation(rng)))
+    raise ValueError(f'expected one of {EVERYDAY + DECOYS}, got {kind!r}')
 
 
-def cluttered(rng: np.random.Generator, radius: float = 0.15, things: int = 12) -> list[Shape]:
-    """Return a room or open ground with people, poles, pipes, drums, boxes, chairs and bushes."""
+def cluttered(
+    rng: np.random.Generator, radius: float = 0.15, kinds: Sequence[str] = EVERYDAY
+) -> list[Shape]:
+    """Return a room or open ground with twelve things 1.2-9 m away, none of them a ball."""
     lower, upper = -rng.uniform(3, 12, 3), rng.uniform(3, 12, 3)
     lower[2], upper[2] = FLOOR, rng.uniform(1.4, 4)
     scene = room(lower, upper) if rng.random() < 0.7 else [ground()]
-    for _ in range(things):
-        scene += _thing(rng, _spot(rng.uniform(-np.pi, np.pi), rng.uniform(1.2, 9)), radius)
+    for kind in rng.choice(kinds, 12):
+        feet = _spot(rng.uniform(-np.pi, np.pi), rng.uniform(1.2, 9))
+        scene += _thing(rng, kind, feet, radius)
     return scene
 
 

@@ -44,10 +44,10 @@ class Outline(NamedTuple):
 
     joined: np.ndarray
     """Share of them that end level with the candidate's front, on the side where it is largest."""
-    flush: np.ndarray
-    """That share, over all sides."""
     free: np.ndarray
     """Share that end behind the candidate's centre, or nowhere."""
+    clear: np.ndarray
+    """Share that are seen to end behind it."""
     spill: np.ndarray
     """Share of the very next ones that end beside the candidate or just before it."""
     bulge: np.ndarray
@@ -77,6 +77,8 @@ _SAMPLE, _REACH = 1500, 2.6
 # Beams have width and sketches are rough, so rays from _CORE to _BEYOND prove little.
 _CORE, _BEYOND = 0.82, 1.12
 _SIDES, _STRIP = 12, 0.7
+# Three quarters of the area of a strip, and of the ring next to the outline, in silhouettes.
+_STRIP_DUE, _RIM_DUE = 0.15, 0.4
 _PARTS = 12
 
 
@@ -192,13 +194,18 @@ def _surface(parts: np.ndarray) -> tuple[float, float, float]:
 
 
 @subkernel
-def _outline(seen: np.ndarray, noise: float) -> tuple[float, float, float, float, float]:
-    """Follow a strip outwards on each side to the first rays there, however sparse the rings."""
-    joined = flush = free = bulge = 0.0
-    next_rays = spill = 0
+def _outline(seen: np.ndarray, noise: float) -> tuple[float, ...]:
+    """Follow a strip outwards on each side to the first rays there, however sparse the rings.
+
+    Rays into the sky or cropped away are missing, so shares are of no fewer rays than are due.
+    """
+    inside = next_rays = spill = 0
     for i in range(len(seen)):
-        if 1.07**2 < seen[i, X] ** 2 + seen[i, Y] ** 2 < 1.3**2 and seen[i, DEPTH] > -1.5:
-            next_rays, spill = next_rays + 1, spill + (seen[i, DEPTH] < 0.4)
+        aside, depth = seen[i, X] ** 2 + seen[i, Y] ** 2, seen[i, DEPTH]
+        inside += aside < 1
+        if 1.07**2 < aside < 1.3**2 and depth > -1.5:
+            next_rays, spill = next_rays + 1, spill + (depth < 0.4)
+    joined = blocked = clear = bulge = 0.0
     for side in range(_SIDES):
         cos, sin = math.cos(side * math.tau / _SIDES), math.sin(side * math.tau / _SIDES)
         first, ahead = _REACH, 0.0
@@ -218,9 +225,10 @@ def _outline(seen: np.ndarray, noise: float) -> tuple[float, float, float, float
                 elif aside > 0.6 and depth > -1.6:
                     within += 1
                     ahead -= min(depth, 0.2) + math.sqrt(max(1 - aside, 0.0))
-        joined = max(joined, level / (count + 1))
-        flush += level / max(count, 1)
-        free += passing / count if count else 1.0
-        if level > 0.5 * count:
+        due = max(count, _STRIP_DUE * inside, 1.0)
+        joined = max(joined, level / (due + 1))
+        blocked, clear = blocked + (count - passing) / due, clear + passing / due
+        if level > 0.5 * due:
             bulge = max(bulge, (ahead - noise * math.sqrt(within)) / within if within else 1.0)
-    return joined, flush / _SIDES, free / _SIDES, spill / (next_rays + 2), bulge
+    spilled = spill / (max(next_rays, _RIM_DUE * inside) + 2)
+    return joined, 1 - blocked / _SIDES, clear / _SIDES, spilled, bulge

@@ -16,8 +16,8 @@ from hyperfit_ros.tracking.detection.rays import sort_rays
 from hyperfit_ros.tracking.detection.trial import Scan, confirm
 from hyperfit_ros.tracking.strided import as_cloud
 
-# A sketch is rougher than a fit, so it may earn this much doubt and still be fitted...
-_SKETCH_DOUBT = 1.8
+# A sketch is rougher than a fit, so a sphere (True) may earn this doubt and still be fitted...
+_SKETCH_DOUBT = {True: 1.8, False: 2.4}
 # ...but once this many fits have failed, only sketches that would pass as they are get one.
 _FAILURES = 3
 # This many sketches are followed up whatever their doubt, to find the reason to give.
@@ -68,7 +68,7 @@ def search(
         return Search([], reason, counts)
 
     scan = Scan(cloud, origin, rays, noise)
-    candidates, doubts, reason = _shortlist(scan, candidates)
+    candidates, doubts, reason = _shortlist(scan, size, candidates)
     found: list[tuple[float, Fit]] = []
     waiting = np.ones(len(doubts), bool)
     for k, (center, frame) in enumerate(zip(candidates.centers, candidates.frames(), strict=True)):
@@ -101,20 +101,24 @@ def _apart(fits: list[Fit]) -> list[Fit]:
     return kept
 
 
-def _shortlist(scan: Scan, candidates: Candidates) -> tuple[Candidates, np.ndarray, str]:
+def _shortlist(
+    scan: Scan, size: Size, candidates: Candidates
+) -> tuple[Candidates, np.ndarray, str]:
     """Return the sketches worth a fit, best first, and their doubts.
 
     Also returns the flaw of the likeliest sketch of all, unless it is among them.
     """
     seen = silhouette(scan.rays, candidates, _GLANCE)
-    doubts = verdict.silhouette_doubts(candidates, seen, scan.noise)
-    hopeful = verdict.total(doubts) < _SKETCH_DOUBT
+    doubts = verdict.silhouette_doubts(candidates, seen, size, scan.noise)
+    hopeful = verdict.total(doubts) < _SKETCH_DOUBT[size.is_sphere]
     hopeful[np.argsort(verdict.resemblance(doubts, seen))[:_NEAR_MISSES]] = True
     candidates, seen = candidates.take(hopeful), Silhouette(*(column[hopeful] for column in seen))
-    doubts = verdict.silhouette_doubts(candidates, seen, scan.noise)
-    doubts |= verdict.outline_doubts(seen, outline(scan.rays, candidates, 2 * _GLANCE))
+    around = outline(scan.rays, candidates, 2 * _GLANCE)
+    doubts = verdict.all_doubts(candidates, seen, around, size, scan.noise)
     totals, one_ring = verdict.total(doubts), verdict.one_ring(seen)
-    worthy = (totals < _SKETCH_DOUBT) & ~one_ring & (seen.hits >= verdict.FEWEST_HITS)
+    worthy = (
+        (totals < _SKETCH_DOUBT[size.is_sphere]) & ~one_ring & (seen.hits >= verdict.FEWEST_HITS)
+    )
     likeliest = int(verdict.resemblance(doubts, seen).argmin())
     flaw = verdict.flaw(doubts, seen, likeliest)
     reason = '' if worthy[likeliest] else _blame(candidates.centers[likeliest] + scan.origin, flaw)

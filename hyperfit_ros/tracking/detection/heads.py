@@ -33,24 +33,27 @@ def is_head(rays: Rays, center: np.ndarray, noise: float) -> bool:
     if not bodily.any():
         return False
     side = np.argmax(np.where(bodily, (trunk & level).sum(axis=1), 0))
-    front = level & (out[side] > 2.5) & (out[side] < 5) & (across[side] < 1.6)
-    return not _is_boxy(turned[side, front], depth[front], noise / _HEAD)
+    front = level & (out[side] > 2.2) & (out[side] < 5) & (across[side] < 1.6)
+    return not _is_planar(turned[side, front], depth[front], noise / _HEAD)
 
 
 def _share(wanted: np.ndarray, among: np.ndarray) -> np.ndarray:
     return (wanted & among).sum(axis=1) / np.maximum(among.sum(axis=1), 1)
 
 
-def _is_boxy(places: np.ndarray, depths: np.ndarray, noise: float) -> bool:
-    """Say whether a plane, or two that meet, explain the depths to within the noise."""
-    if len(depths) < 20:
-        return False
+def _is_planar(places: np.ndarray, depths: np.ndarray, noise: float) -> bool:
+    """Say whether the depths are those of a floor at a slant, or of one or two faces of a box."""
 
-    def error(*bends: np.ndarray) -> float:
+    def regress(*bends: np.ndarray) -> tuple[np.ndarray, float]:
         terms = np.column_stack([np.ones(len(depths)), places.real, places.imag, *bends])
-        errors = depths - terms @ np.linalg.lstsq(terms, depths, rcond=None)[0]
-        return float(np.sqrt(errors @ errors / (len(depths) - terms.shape[1])))
+        factors = np.linalg.lstsq(terms, depths, rcond=1e-3)[0]
+        errors = depths - terms @ factors
+        return factors, float(np.sqrt(errors @ errors / max(len(depths) - len(factors), 1)))
 
-    folded = min(error(np.abs(places.imag - edge)) for edge in np.linspace(-1.2, 1.2, 13))
-    rounded = error(places.imag**2, places.imag**4)
-    return folded < 1.3 * noise + 0.02 and (error() < 1.03 * rounded or folded < 0.9 * rounded)
+    slopes, flat = regress()
+    if np.hypot(*slopes[1:]) > 1.3 and flat < 2 * noise + 0.1:
+        return True
+    folded = min(regress(np.abs(places.imag - edge))[1] for edge in np.linspace(-1.2, 1.2, 9))
+    rounded = regress(places.imag**2, places.imag**4)[1]
+    boxy = folded < 1.3 * noise + 0.02 and (flat < 1.03 * rounded or folded < 0.9 * rounded)
+    return boxy and len(depths) >= 20

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from hyperfit_ros.fitting import Size
 from hyperfit_ros.tracking.detection.evidence import Candidates, Outline, Silhouette
 
 Doubts = dict[str, np.ndarray]
@@ -18,45 +19,57 @@ _ADVICE = 'bring it nearer or use a larger target'
 ONE_RING = f'is crossed by one ring only; {_ADVICE}'
 TOO_FEW = f'has too few points to be sure; {_ADVICE}'
 _TOO_LITTLE = 'shows too little of itself'
+_NOISY = 'is too small against the range noise'
 _SMALLER = 'is smaller than the target'
 
 # One ring spreads its hits by much less than this across itself.
 _ONE_RING_BREADTH = 0.1
-# A target may be this many metres noisier than the walls: it may be darker, or shiny.
-_DARKER = 0.008
+# A hit proves less the more freely the shape can follow it. Keys: is a sphere, size is known.
+_WORTH = {(True, True): 1.0, (True, False): 0.85, (False, True): 0.6, (False, False): 0.3}
+# A target may be darker than the walls, so extra roughness alone never rules it out.
+_MOST_FOR_ROUGHNESS = 0.75
 
 
-def silhouette_doubts(candidates: Candidates, seen: Silhouette, noise: float) -> Doubts:
+def _beyond(measure: np.ndarray, usual: float, limit: float) -> np.ndarray:
+    return np.maximum(measure - usual, 0) / (limit - usual)
+
+
+def silhouette_doubts(candidates: Candidates, seen: Silhouette, size: Size, noise: float) -> Doubts:
     """Weigh the rays within the outline. `noise` is that of the scan's flat surfaces."""
-    extents, hits = candidates.extents(), np.maximum(seen.hits, 1)
+    hits = np.maximum(seen.hits, 1)
     # A merged or resampled cloud has points behind its surfaces. A dense, even cap outweighs them.
     opaque = (hits < 60) | (seen.filled < 1) | (seen.roughness > 0.12) | (seen.misfit > 0.03)
-    expected = (noise / extents) ** 2 * (1.2 + 3 / np.sqrt(hits))
-    excess = np.sqrt(np.maximum(seen.roughness**2 - expected, 0))
-    excess = np.minimum(excess / np.maximum(0.07, _DARKER / extents), 0.5 + 40 / hits)
-    unfilled = np.maximum(1 - seen.filled - seen.hidden, 0)
+    ratio = (seen.roughness**2 + seen.misfit**2) / ((noise / candidates.extents()) ** 2 + 0.03**2)
+    deviations = (ratio - 1) * np.sqrt(np.minimum(hits, 100) / 2)
     return {
-        'lets rays pass through it': opaque * np.maximum(seen.through - 0.03, 0) / 0.2,
+        'lets rays pass through it': opaque * seen.through / 0.28,
         _SMALLER: np.hypot(
-            opaque * np.maximum(seen.rim - 0.1, 0) / 0.42, np.maximum(0.5 - seen.spread, 0) / 0.15
+            opaque * _beyond(seen.rim, 0.06, 0.46), _beyond(-seen.spread, -0.5, -0.34)
         ),
-        'is part of something larger': seen.touching / 0.16,
-        _TOO_LITTLE: np.hypot((0.5 - seen.breadth) / 0.42, unfilled / 0.8),
-        'is too rough': np.hypot(seen.roughness / 0.5, excess),
-        'has another shape': seen.misfit / 0.1,
-        TOO_FEW: np.sqrt(FEWEST_HITS / hits),
+        'is part of something larger': _beyond(seen.touching, 0.01, 0.15),
+        _TOO_LITTLE: np.hypot((0.5 - seen.breadth) / 0.48, _beyond(seen.hidden, 0.5, 0.7)),
+        'is rougher than the rest of the scan': np.minimum(
+            _beyond(deviations, 0.5, 4), _MOST_FOR_ROUGHNESS
+        ),
+        'has another shape': seen.misfit / 0.088,
+        _NOISY: seen.roughness / 0.5,
+        TOO_FEW: _beyond((hits * _WORTH[size.is_sphere, size.known]) ** -0.5, 0.02, 0.235),
     }
 
 
-def outline_doubts(seen: Silhouette, around: Outline) -> Doubts:
+def all_doubts(
+    candidates: Candidates, seen: Silhouette, around: Outline, size: Size, noise: float
+) -> Doubts:
+    doubts = silhouette_doubts(candidates, seen, size, noise)
+    # Little clutter floats: rays that pass on every side make up for a lack of hits.
+    relief = np.interp(around.clear, (0.8, 0.95), (1.0, 0.8))
+    doubts[TOO_FEW], doubts[_NOISY] = relief * doubts[TOO_FEW], relief * doubts[_NOISY]
     # Between sparse rings the crease where a ball meets its support is not seen.
-    joined = around.joined * (1 - seen.filled) / 0.42
-    return {
-        'runs on like a wall, a pole or a body': np.sqrt(
-            (around.flush / 0.55) ** 2 + (around.bulge / 0.4) ** 2 + joined**2
-        ),
+    joined = around.joined * (1 - seen.filled) / 0.36
+    return doubts | {
+        'runs on like a wall, a pole or a body': np.hypot(around.bulge / 0.55, joined),
         'does not stand out from its surroundings': np.hypot(
-            (1 - around.free) / 1.15, around.spill / 0.85
+            _beyond(1 - around.free - seen.hidden, 0.12, 0.47), around.spill / 0.9
         ),
     }
 
@@ -71,7 +84,12 @@ def total(doubts: Doubts) -> np.ndarray:
 
 def resemblance(doubts: Doubts, seen: Silhouette) -> np.ndarray:
     """Return the doubt that ranks near misses. A lack of rays counts for less than a flaw."""
-    lacking = {TOO_FEW: 0.5, _TOO_LITTLE: 0.3, _SMALLER: np.where(one_ring(seen), 0.3, 1)}
+    lacking = {
+        TOO_FEW: 0.5,
+        _NOISY: 0.7,
+        _TOO_LITTLE: 0.3,
+        _SMALLER: np.where(one_ring(seen), 0.3, 1),
+    }
     return total({words: doubt * lacking.get(words, 1) for words, doubt in doubts.items()})
 
 
