@@ -47,7 +47,7 @@ def _listed(table: Table, columns: Sequence[int]) -> str:
 
 def _vectors(table: Table) -> list[tuple[str, list[int]]]:
     """Find the columns whose names differ only in an axis. Return the rest of each name too."""
-    names = {table.names[i].casefold(): i for i in table.numeric_columns if table.names}
+    names = {name.casefold(): column for column, name in enumerate(table.names)}
     found = []
     for name, column in names.items():
         for match in re.finditer('[x01]', name):
@@ -96,7 +96,8 @@ def _is_stray_z(table: Table, column: int) -> bool:
 
 def _by_place(table: Table) -> list[int]:
     """Take the first three columns, unless the numbers themselves speak against it."""
-    numeric = table.numeric_columns
+    # A column that is mostly text still counts, so that reading it names the bad cell.
+    numeric = np.flatnonzero(~np.isnan(table.values).all(axis=0)).tolist()
     if len(numeric) < 2:
         raise InputError(f'{table.path} has {len(numeric)} column(s) of numbers; expected x, y, z')
     for column in numeric[:3]:

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -84,6 +86,14 @@ def test_columns_can_be_given_by_name_or_number(tmp_path):
     np.testing.assert_array_equal(read_log(path, ['B', '3', 'd'])[0], FIELD)
     with pytest.raises(InputError, match='not all different'):
         read_log(path, ['b', '2', 'd'])
+
+
+@pytest.mark.parametrize('header', ['', 'mx,my,mz'])
+def test_an_unreadable_axis_is_named_and_not_dropped(tmp_path, header):
+    path = write(tmp_path, header, 'm')
+    path.write_text(re.sub(r',-([\d.]+)\n', r',(\1)\n', path.read_text().replace(',-', ',', 9)))
+    with pytest.raises(InputError, match='is not a number'):
+        read_log(path)
 
 
 def test_semicolons_and_decimal_commas_give_the_same_samples(tmp_path):

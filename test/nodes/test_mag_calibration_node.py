@@ -125,6 +125,14 @@ def test_a_field_that_stops_matching_is_reported(ros, path):
     assert ros.status('does not match').level == WARN
 
 
+def test_a_calibration_in_another_unit_is_not_applied(ros, path):
+    feed = start(ros, path, RUN.log * 1e6)
+    corrected = ros.listen(MagneticField, 'imu/mag_calibrated')
+    feed(RUN.log[:20])
+    assert ros.status('its unit is not that of this sensor').level == ERROR
+    assert not corrected
+
+
 def test_failed_readings_are_not_passed_on_but_two_axes_are(ros, path):
     log = record(drive, 200).log * [1, 1, math.nan]
     feed = start(ros, path, log)

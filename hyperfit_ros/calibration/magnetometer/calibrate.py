@@ -12,7 +12,7 @@ from hyperfit_ros.calibration.magnetometer import coverage, spells, uncertainty,
 from hyperfit_ros.calibration.magnetometer.models import Candidate, Refusal, advice, examine
 from hyperfit_ros.calibration.magnetometer.result import MODELS, MagnetometerCalibration
 from hyperfit_ros.calibration.magnetometer.surface import fit_surface, thinnest_slab
-from hyperfit_ros.calibration.magnetometer.thinning import MIN_SAMPLES, starting_sets
+from hyperfit_ros.calibration.magnetometer.thinning import MIN_SAMPLES, evenly, starting_sets
 from hyperfit_ros.errors import FitError
 from hyperfit_ros.limits import MAX_MAGNETOMETER_SAMPLES
 
@@ -89,11 +89,10 @@ def _choose(
                 warm = examine(samples, numbers, start, fit_surface('full', start, init.surface))
                 if warm.error_deg <= GOOD_ERROR_DEG:
                     return warm
-        candidates = list(_candidates(samples, numbers, start, refusals))
-        # Two shifted rings hide each other, but the start or the end of the run shows one.
-        for part in (start[: len(start) * 2 // 5], start[len(start) * 3 // 5 :]):
-            if not candidates and len(part) >= MIN_SAMPLES and not _changed(refusals):
-                candidates = list(_candidates(samples, numbers, part, refusals, ['planar']))
+        for part, models in _attempts(start):
+            candidates = list(_candidates(samples, numbers, part, models, refusals))
+            if candidates or any(refusal.stage == Refusal.CHANGED for refusal in refusals):
+                break
         if candidates:
             best = min(candidates, key=lambda candidate: candidate.error_deg)
             if best.error_deg <= MAX_ERROR_DEG:
@@ -107,12 +106,27 @@ def _choose(
     raise _explain(refusals, starts[0] if starts else samples)
 
 
+def _attempts(start: np.ndarray) -> Iterator[tuple[np.ndarray, Iterable[str]]]:
+    """Yield samples for a first fit, with the models to try: all, then telling parts."""
+    yield start, MODELS
+    if len(start) < 3 * MIN_SAMPLES:
+        return
+    # Many circles on a table outvote a short tumble.
+    mean, _, axes = thinnest_slab(start)
+    by_height = np.argsort(np.abs((start - mean) @ axes[2]))
+    flat, rest = np.split(by_height, [len(start) * 4 // 5])
+    yield start[np.r_[rest, evenly(np.sort(flat), len(rest))]], ['full', 'offset']
+    # Two shifted rings hide each other, but the start or the end of the run shows one.
+    yield start[: len(start) * 2 // 5], ['planar']
+    yield start[len(start) * 3 // 5 :], ['planar']
+
+
 def _candidates(
     samples: np.ndarray,
     numbers: np.ndarray,
     start: np.ndarray,
+    models: Iterable[str],
     refusals: list[Refusal],
-    models: Iterable[str] = MODELS,
 ) -> Iterator[Candidate]:
     """Yield the models that the run supports, and note why it does not support the others."""
     for model in models if np.ptp(start, axis=0).all() else ['planar']:
@@ -130,10 +144,6 @@ def _candidates(
             yield candidate
             if candidate.error_deg <= GOOD_ERROR_DEG:
                 return
-
-
-def _changed(refusals: list[Refusal]) -> bool:
-    return any(refusal.stage == Refusal.CHANGED for refusal in refusals)
 
 
 def _require_flat(samples: np.ndarray) -> None:

@@ -13,7 +13,7 @@ from hyperfit_ros.calibration.magnetometer.models import Refusal, advice
 from hyperfit_ros.calibration.magnetometer.result import MagnetometerCalibration
 from hyperfit_ros.calibration.magnetometer.surface import Surface
 from hyperfit_ros.calibration.magnetometer.thinning import capped
-from hyperfit_ros.errors import FitError
+from hyperfit_ros.errors import FitError, InputError
 
 CAPACITY = 20_000
 """Samples held. Half of them give a hundredth of a degree at 1% noise."""
@@ -23,6 +23,8 @@ ENOUGH_ERROR_DEG = 1.0
 ENOUGH_COVERAGE = 0.6
 # The field has stopped matching when half of the latest samples are this far off.
 MISMATCH = 0.05
+# Readings this many times too large or small are in another unit: the closest, G and µT, is 100.
+OTHER_UNIT = 30.0
 _WATCHED = 200
 
 
@@ -126,6 +128,15 @@ class FieldWatch:
         self._latest: deque[Sequence[float]] = deque(maxlen=_WATCHED)
 
     def add(self, sample: Sequence[float]) -> None:
+        """Take a reading. Raises InputError until one has had the size that was calibrated."""
+        if not self._latest:
+            size = np.linalg.norm(sample)
+            reach = np.linalg.norm(self.calibration.offset) + self.calibration.raw_strength
+            if not 1 / OTHER_UNIT < size / reach < OTHER_UNIT:
+                raise InputError(
+                    f'the readings measure {size:.3g}, but the calibration was made on readings '
+                    f'of up to {reach:.3g}: its unit is not that of this sensor'
+                )
         self._latest.append(sample)
 
     def mismatch(self) -> str | None:

@@ -8,7 +8,12 @@ import numpy as np
 
 from hyperfit_ros.calibration.magnetometer import coverage, spells, uncertainty
 from hyperfit_ros.calibration.magnetometer.surface import Surface, fit_surface, thinnest_slab
-from hyperfit_ros.calibration.magnetometer.thinning import MIN_SAMPLES, evenly, moving_rows
+from hyperfit_ros.calibration.magnetometer.thinning import (
+    MIN_SAMPLES,
+    START_SAMPLES,
+    evenly,
+    moving_rows,
+)
 from hyperfit_ros.errors import FitError
 
 # Scatter, in radii, past which a shell is a cloud. A ring is smaller than the field, and wobbles.
@@ -82,8 +87,8 @@ def examine(
     if used.sum() < max(MIN_SAMPLES, np.sum(~disturbed) / 2):
         raise Refusal('most samples lie on no common surface')
     share = np.mean(disturbed)
-    if surface.model == 'planar' and share > MAX_OFF_RING:
-        _require_second_ring(evenly(moving[disturbed], _ROUND_SAMPLES), surface)
+    if surface.model == 'planar' and _leaves_the_ring(moving, disturbed, surface):
+        raise Refusal('the sensor turned about a second axis')
     if share > MAX_DISTURBED:
         everywhere = surface.locate(evenly(moving, _ROUND_SAMPLES))[0]
         # A sphere also misfits where there is soft iron, which only more coverage can tell.
@@ -134,12 +139,25 @@ def _require_shell(samples: np.ndarray, surface: Surface) -> None:
         raise Refusal('the samples lie on no common surface')
 
 
-def _require_second_ring(misfits: np.ndarray, surface: Surface) -> None:
-    """Refuse a ring with many misfits, unless they are the same ring, shifted."""
-    mean, _, axes = thinnest_slab(misfits)
-    inner, outer = np.quantile(np.linalg.norm(misfits - mean, axis=1), [0.1, 0.7])
-    if abs(axes[2] @ surface.normal) < 0.95 or inner < 0.6 * outer:
-        raise Refusal('the samples lie on no common ring')
+def _leaves_the_ring(samples: np.ndarray, disturbed: np.ndarray, ring: Surface) -> bool:
+    """Tell whether what a ring takes for disturbed is the sensor turning some other way."""
+    if np.mean(disturbed) < 0.05 or disturbed.sum() < MIN_SAMPLES:
+        return False
+    misfits = evenly(samples[disturbed], START_SAMPLES)
+    if np.mean(disturbed) > MAX_OFF_RING:  # Only a step, which gives the same ring, shifted.
+        mean, _, axes = thinnest_slab(misfits)
+        inner, outer = np.quantile(np.linalg.norm(misfits - mean, axis=1), [0.1, 0.7])
+        return abs(axes[2] @ ring.normal) < 0.95 or inner < 0.6 * outer
+    # A turn sweeps through many heights, and stays roughly on one sphere with the ring.
+    heights = (misfits - ring.center) @ ring.normal / ring.radius
+    tenths = np.quantile(heights, np.linspace(0.1, 0.9, 9))
+    if np.median(np.diff(tenths)) < 0.05:
+        return False
+    with np.errstate(all='ignore'):
+        squares = ring.locate(misfits)[1] ** 2 + heights**2
+        rise = np.median((squares - 1) / (2 * heights))  # the sphere's centre above the ring's
+    ratios = (squares - 2 * rise * heights + rise**2) / (1 + rise**2)
+    return bool(np.mean(np.abs(ratios - 1) < 0.4) > 0.7)
 
 
 def _is_covered(directions: np.ndarray, surface: Surface, suspect: bool = False) -> bool:
@@ -165,6 +183,8 @@ def _uncovered(directions: np.ndarray, surface: Surface) -> Refusal:
 
 def _is_flat(directions: np.ndarray) -> bool:
     """Tell a ring or small cap, or the two close rings that a vertical step makes of one."""
+    if coverage.visited(directions).mean() > 0.5:
+        return False
     centred = directions - directions.mean(axis=0)
     heights = centred @ np.linalg.eigh(centred.T @ centred)[1][:, 0]
     if thinnest_slab(directions)[1][2] < MIN_DEPTH:

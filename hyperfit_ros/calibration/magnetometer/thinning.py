@@ -18,6 +18,8 @@ START_SAMPLES = 800
 RESTING_CELLS = 24
 # A direction may hold this many times the samples of a typical one. Less would cost precision.
 CROWDING = 3
+# A sensor that turns by less, in radians, while others would fill a crowded cell, is at rest.
+RESTING_ANGLE = 0.03
 # Further samples would shrink an error that is already far below what a real sensor holds.
 MAX_FITTED = 50_000
 
@@ -60,26 +62,27 @@ def starting_sets(samples: np.ndarray) -> Iterator[np.ndarray]:
 def moving_rows(samples: np.ndarray, surface: Surface) -> np.ndarray:
     """Return the rows left after dropping rests and capping crowded directions.
 
-    The choice looks at directions alone. One that looked at the norm would reshape the noise.
+    The cap looks at directions alone. One that looked at the norm would reshape the noise.
     """
     directions, lengths = surface.locate(samples)
     labels = cells(directions)
     counts = np.bincount(labels[np.abs(lengths - 1) < 0.5], minlength=1)
     cap = CROWDING * int(np.median(counts[counts > 0])) if counts.any() else CROWDING
-    rows = np.flatnonzero(~_resting(directions, max(cap, 12), 0.03 + 4 * surface.noise))
+    tolerance = (RESTING_ANGLE + 5 * surface.noise) * surface.radius
+    rows = np.flatnonzero(~_resting(samples, max(cap, 12), tolerance))
     if len(rows) < MIN_SAMPLES or len(np.unique(labels[rows])) < np.count_nonzero(counts) / 2:
         rows = np.arange(len(samples))  # The run consists of rests.
     return evenly(rows[capped(labels[rows], cap)], MAX_FITTED)
 
 
-def _resting(directions: np.ndarray, span: int, tolerance: float) -> np.ndarray:
-    """Mark the stretches in which the direction holds for `span` rows."""
-    resting = np.zeros(len(directions), bool)
-    starts = max(len(directions) - span, 0)
+def _resting(samples: np.ndarray, span: int, tolerance: float) -> np.ndarray:
+    """Mark the stretches in which the reading holds for `span` rows."""
+    resting = np.zeros(len(samples), bool)
+    starts = max(len(samples) - span, 0)
     holds = np.ones(starts, bool)
     lags = (span // 3, span // 2, span)
     for lag in lags:
-        step = directions[lag : lag + starts] - directions[:starts]
+        step = samples[lag : lag + starts] - samples[:starts]
         holds &= np.einsum('ij,ij->i', step, step) < tolerance**2
     for lag in (0, *lags):
         resting[lag : lag + starts] |= holds
