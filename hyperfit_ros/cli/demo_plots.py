@@ -32,12 +32,13 @@ def tracking(
     with picture(path, (11, 5)) as figure:
         panels = figure.subplot_mosaic([['room', 'error'], ['room', 'field']])
         room, error, field = panels['room'], panels['error'], panels['field']
-        _from_above(room, scan, '0.45', 'last scan')
+        room.plot(*scan[scan[:, 2] <= _ABOVE_FLOOR, :2].T, ',', color='0.75')
+        _from_above(room, scan, '0.2', 'last scan')
         room.plot(0, 0, 'k^', label='LIDAR')
         start = raw[0, 0]
         for index, (name, (stamps, estimates, truths)) in enumerate(tracks.items()):
             color = f'C{index}'
-            room.plot(*estimates[:, :2].T, 'o', color=color, markersize=4, label=name)
+            room.plot(*estimates[:, :2].T, 'o', color=color, markersize=3, label=name)
             room.plot(*truths[:, :2].T, 'k', linewidth=0.7, label='truth' if index else None)
             misses = 1e3 * np.linalg.norm(estimates - truths, axis=1)
             error.plot(stamps - start, misses, '.-', color=color, linewidth=0.6, label=name)
@@ -51,7 +52,7 @@ def tracking(
             title='A tumbled magnetometer in a field of 50 µT', xlabel='time (s)', ylabel='µT'
         )
         field.set_ylim(0, 110)
-        room.legend(loc='upper left')
+        room.legend(loc='upper left', framealpha=1)
         for axes in (error, field):
             axes.legend(loc='upper right', ncol=2)
 

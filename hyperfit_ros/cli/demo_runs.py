@@ -9,7 +9,6 @@ from click import echo
 from scipy.spatial.transform import Rotation
 
 from hyperfit_ros.cli import demo_plots
-from hyperfit_ros.errors import FitError
 from hyperfit_ros.io import calibration_file
 from hyperfit_ros.nodes.demo_session import Session
 from hyperfit_ros.simulation.magnetometer import Magnetometer
@@ -37,32 +36,41 @@ def tracking(nodes: Session, duration: int, plot: Path) -> None:
     nodes.wait(lambda: all(nodes.series[name] for name in TARGETS), 'a target was not found')
 
     echo(f'time  {"target":<9}  {"estimate (m)":<22}  {"truth (m)":<22}  error (mm)')
+    saved = False
     for second in range(1, duration + 1):
         nodes.pause(1.0)
         for name in TARGETS:
-            for _, estimate, truth in list(zip(*_pairs(nodes, name, f'true {name}'), strict=True))[
-                -1:
-            ]:
+            _, estimates, truths = _pairs(nodes, name, f'true {name}')
+            for estimate, truth in zip(estimates[-1:], truths[-1:], strict=True):
                 error = 1e3 * np.linalg.norm(estimate - truth)
                 echo(f'{second:2d} s  {name:<9}  {_xyz(estimate)}  {_xyz(truth)}  {error:6.1f}')
+        saved = saved or _save_magnetometer(nodes)
+    while not saved:
+        nodes.wait(lambda: _says(nodes, 'good enough'), 'the magnetometer was not calibrated')
+        saved = _save_magnetometer(nodes)
+    nodes.wait(lambda: len(nodes.series['calibrated']) > _MAG_SAMPLES, 'no calibrated samples came')
+
     echo()
     tracks = {name: _pairs(nodes, name, f'true {name}') for name in TARGETS}
     for name, (stamps, estimates, truths) in tracks.items():
         error = 1e3 * _rms(np.linalg.norm(estimates - truths, axis=1))
-        scans = sum(
-            stamps[0] - _SAME_SIGHTING < row[0] < stamps[-1] + _SAME_SIGHTING
-            for row in nodes.series[f'true {name}']
-        )
+        first, last = stamps[0] - _SAME_SIGHTING, stamps[-1] + _SAME_SIGHTING
+        scans = sum(first < row[0] < last for row in nodes.series[f'true {name}'])
         echo(f'{name}: seen in {len(stamps)} of {scans} scans, RMS error {error:.1f} mm')
-    scan = nodes.snapshot('/points')
-    demo_plots.tracking(plot, scan, tracks, *_calibrate_magnetometer(nodes))
+    _report_magnetometer(nodes)
+    raw, calibrated = np.array(nodes.series['raw']), np.array(nodes.series['calibrated'])
+    demo_plots.tracking(plot, nodes.snapshot('/points'), tracks, raw, calibrated)
 
 
-def _calibrate_magnetometer(nodes: Session) -> tuple[np.ndarray, np.ndarray]:
-    """Save the calibration once it is good, and return raw and calibrated samples."""
-    nodes.wait(lambda: _good_enough(nodes), 'the magnetometer calibration did not finish')
-    nodes.call('/mag_calibration/save')
-    nodes.wait(lambda: len(nodes.series['calibrated']) > _MAG_SAMPLES, 'no calibrated samples came')
+def _save_magnetometer(nodes: Session) -> bool:
+    """Save the calibration if the node calls it good enough, and say whether it did."""
+    if good := _says(nodes, 'good enough'):
+        nodes.call('/mag_calibration/save')
+        echo('      The magnetometer has been turned enough: its calibration now applies.')
+    return good
+
+
+def _report_magnetometer(nodes: Session) -> None:
     errors = []
     for key in ('raw', 'calibrated'):
         _, fields, truths = _pairs(nodes, key, 'true field', 1e-4)
@@ -73,7 +81,6 @@ def _calibrate_magnetometer(nodes: Session) -> tuple[np.ndarray, np.ndarray]:
         f'magnetometer: direction error {errors[0]:.1f} deg raw, {errors[1]:.2f} deg calibrated '
         f'(noise alone gives {noise:.2f} deg)'
     )
-    return np.array(nodes.series['raw']), np.array(nodes.series['calibrated'])
 
 
 def two_lidars(nodes: Session, duration: int, plot: Path) -> None:
@@ -87,10 +94,8 @@ def two_lidars(nodes: Session, duration: int, plot: Path) -> None:
     for elapsed in range(1, duration + 1):
         nodes.pause(1.0)
         echo(f'{elapsed:2d} s  {nodes.statuses.get("lidar_calibration: calibration", "")}')
-    try:
-        nodes.call('/lidar_calibration/save')
-    except FitError as error:
-        raise FitError(f'{error} Try a longer --duration.') from None
+    nodes.wait(lambda: _says(nodes, 'good enough', 'usable'), 'the LIDARs were not calibrated')
+    nodes.call('/lidar_calibration/save')
 
     found = calibration_file.load(path, 'lidar_extrinsics')['poses'][f'/{second.topic}']
     pose = rigid(found['translation'], Rotation.from_quat(found['quaternion']).as_matrix())
@@ -108,8 +113,8 @@ def _start_simulator(nodes: Session, listener: str, parameters: dict[str, object
     nodes.start('sim_node', parameters)
 
 
-def _good_enough(nodes: Session) -> bool:
-    return any(message.startswith('good enough') for message in nodes.statuses.values())
+def _says(nodes: Session, *verdicts: str) -> bool:
+    return any(message.startswith(verdicts) for message in nodes.statuses.values())
 
 
 def _pairs(

@@ -17,10 +17,11 @@ from hyperfit_ros.errors import InputError
 from hyperfit_ros.io.cloud import Cloud, view_cloud
 from hyperfit_ros.nodes.diagnostics import ERROR, OK, WARN, Status
 from hyperfit_ros.nodes.endpoints import steady_timer
-from hyperfit_ros.nodes.frames import Frames, MissingTransform, SensorPose
+from hyperfit_ros.nodes.frames import Frames, MissingTransform
 from hyperfit_ros.nodes.parameters import Values
 from hyperfit_ros.nodes.subscriptions import SILENCE, CloudInput
 from hyperfit_ros.tracking.stamps import LATE_LIMIT
+from hyperfit_ros.tracking.sweep import SensorPose
 
 RETRY_PERIOD = 0.005
 """Seconds between tries while a cloud waits for TF."""
@@ -62,7 +63,7 @@ class CloudFeed:
         """The tracking frame. Unless it was set, it is that of the latest cloud."""
         self._held: list[Arrival] = []
         self._newest = -math.inf
-        self._jumps, self._jumped_at = 0, -math.inf
+        self._jumps, self._restarted_at, self._restart_cause = 0, -math.inf, ''
         self._dropped, self._dropped_at, self._missing = 0, -math.inf, ''
         self._retry = steady_timer(node, RETRY_PERIOD, self._release)
         self._retry.cancel()
@@ -78,8 +79,8 @@ class CloudFeed:
         level, message = OK, 'in order'
         if now - self._dropped_at < SILENCE:
             level, message = ERROR, self._missing
-        elif now - self._jumped_at < SILENCE:
-            level, message = WARN, 'time jumped back, so the tracks were reset'
+        elif now - self._restarted_at < SILENCE:
+            level, message = WARN, f'{self._restart_cause}, so the tracks were reset'
         counts = {'frame': self.frame, 'dropped_for_tf': self._dropped, 'time_jumps': self._jumps}
         inputs = [source.status() for source in self._inputs]
         return [*inputs, Status('frames and time', level, message, counts)]
@@ -95,18 +96,23 @@ class CloudFeed:
         if frame and not cloud.frame_id:
             raise InputError(f"the cloud has no frame_id, so it cannot be placed in '{frame}'")
         if jumped:
-            self._jumps, self._jumped_at = self._jumps + 1, time.monotonic()
+            self._jumps += 1
             self._frames.clear()
-        if jumped or frame != self.frame:
-            self._held.clear()
-            self._newest, self.frame = cloud.stamp, frame
-            self._restart()
-        self._newest = max(self._newest, cloud.stamp)
+            self._start_again('time jumped back')
+        elif frame != self.frame and self._newest > -math.inf:
+            self._start_again(f"the cloud's frame changed from '{self.frame}' to '{frame}'")
+        self._newest, self.frame = max(self._newest, cloud.stamp), frame
         header = Header(stamp=message.header.stamp, frame_id=frame)
         self._held.append(Arrival(cloud, header, source, self._sensor_frames[index]))
         self._release()
         if self._held:
             self._retry.reset()
+
+    def _start_again(self, cause: str) -> None:
+        self._restart_cause, self._restarted_at = cause, time.monotonic()
+        self._newest = -math.inf
+        self._held.clear()
+        self._restart()
 
     def _release(self) -> None:
         """Hand on the clouds that TF covers, and drop those that have waited too long."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cache
+from time import monotonic
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from rclpy.time import Time
 from std_msgs.msg import Header
 
 from hyperfit_ros.nodes.messages import seconds
+from hyperfit_ros.tracking.stamps import LATE_LIMIT
+from hyperfit_ros.tracking.sweep import SensorPose
 
 try:
     import tf2_ros
@@ -22,7 +25,9 @@ try:
 except (ImportError, AttributeError) as error:  # The second: an old transforms3d on a new NumPy.
     MISSING = f'TF needs the packages tf2_ros and tf_transformations ({error})'
 
-SensorPose = np.ndarray | Callable[[float], np.ndarray] | None
+# Seconds after a jump in which a transform from before it may still arrive. One is enough to
+# make the buffer refuse all that follow as too old.
+_STRAGGLING = 5.0
 _ROUNDING = 1000  # Nanoseconds. A float holds the time since 1970 to 240 ns.
 
 
@@ -37,6 +42,7 @@ class Frames:
         self._node = node
         self._buffer: Any = None
         self._broadcaster: Any = None
+        self._cleared_at = -np.inf
 
     def listen(self) -> None:
         """Start collecting transforms."""
@@ -46,6 +52,7 @@ class Frames:
 
     def clear(self) -> None:
         """Forget all transforms but the static ones, after time jumped back."""
+        self._cleared_at = monotonic()
         if self._buffer is not None:
             self._buffer.clear()
 
@@ -62,9 +69,12 @@ class Frames:
         if same_frame(target, source):
             return None
         latest = self._lookup(target, source, 0.0)
-        if seconds(latest.header.stamp) == 0:  # Only static transforms lie between the two.
+        newest = seconds(latest.header.stamp)
+        if newest == 0:  # Only static transforms lie between the two.
             return _matrix(latest.transform)
         first, last = span()
+        if monotonic() - self._cleared_at < _STRAGGLING and newest > last + LATE_LIMIT:
+            self._buffer.clear()
 
         @cache
         def pose_within(time: float) -> np.ndarray:

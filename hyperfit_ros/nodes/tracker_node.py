@@ -28,7 +28,7 @@ from hyperfit_ros.tracking import Box, Target, Track, Tracker
 from hyperfit_ros.warmup import warm_up
 
 CLICK_PATIENCE = 3.0
-"""Seconds for which a clicked point waits for a cloud and for its transform."""
+"""Seconds for which a clicked point waits for its transform."""
 
 
 class TrackerNode(Node):

@@ -57,6 +57,16 @@ def test_cloud_is_held_for_late_tf_and_placed_at_the_time_the_ball_was_seen(ros)
     assert (counts['dropped_for_tf'], counts['time_jumps']) == ('0', '1')
 
 
+def test_transform_from_before_a_jump_that_arrives_after_it_is_forgotten(ros):
+    bench, tf = Bench(ros, {'frame': 'odom', 'tf_timeout': 0.2}), ros.publisher(TFMessage, '/tf')
+    drive(bench, tf, 100.0)
+    bench.show(stamp=50.0, pose=driving)
+    tf.publish(TFMessage(transforms=[transform(driving(100.2), 100.2)]))
+    for step in range(1, 5):
+        poses = drive(bench, tf, 50 + step / 10)
+    assert position(poses[0]) == pytest.approx(CENTER, abs=0.004)
+
+
 def test_transform_with_exactly_the_clouds_stamp_is_enough(ros):
     bench, tf = Bench(ros, {'frame': 'odom'}), ros.publisher(TFMessage, '/tf')
     for step in range(8):

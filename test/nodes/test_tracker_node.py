@@ -136,6 +136,14 @@ def test_duplicate_is_skipped_and_a_looping_bag_resets_the_tracks(bench):
     assert values(bench.ros.status('time jumped back'))['time_jumps'] == '1'
 
 
+def test_change_of_the_clouds_frame_is_named_and_starts_again(bench):
+    bench.show(count=3)
+    (pose,) = bench.show([OTHER], frame='other')
+    assert pose.header.frame_id == 'other'
+    assert position(pose) == pytest.approx(OTHER.center, abs=0.005)
+    bench.ros.status("frame changed from 'lidar' to 'other'")
+
+
 def test_withheld_clouds_do_not_distort_the_velocity(bench):
     odometry = bench.listen(Odometry, 'ball/odometry')
     ball = sim.Moving([sim.Sphere((0, 0, 0), 0.15)], lambda t: (3.0, t - 100.5, 0.0))
