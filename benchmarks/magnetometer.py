@@ -7,8 +7,8 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from scipy.optimize import least_squares
 
+from benchmarks.peers.least_squares import algebraic_ellipsoid, geometric_ellipsoid
 from benchmarks.report import IMAGES, rms, side_by_side, table
 from hyperfit_ros import calibrate_magnetometer
 from hyperfit_ros.calibration.magnetometer.live import Run
@@ -21,13 +21,6 @@ Answer = tuple[np.ndarray, np.ndarray]
 
 TWO_THIRDS = (-1 / 3, 1)
 FAULTS = {'parked': 10_000, 'wild': 20, 'disturbed': 0.15}
-UPPER = np.triu_indices(3)
-
-
-def symmetric(upper: np.ndarray) -> np.ndarray:
-    matrix = np.zeros((3, 3))
-    matrix[UPPER] = matrix.T[UPPER] = upper
-    return matrix
 
 
 def hyperfit(samples: np.ndarray) -> Answer:
@@ -41,30 +34,14 @@ def min_max(samples: np.ndarray) -> Answer:
 
 
 def algebraic(samples: np.ndarray) -> Answer:
-    """Solve xᵀQx + 2qᵀx = 1 by linear least squares. NaN if that is no ellipsoid."""
-    mean, scale = samples.mean(axis=0), samples.std(axis=0).mean()
-    x = (samples - mean) / scale
-    terms = np.hstack([x[:, UPPER[0]] * x[:, UPPER[1]] * (2 - np.eye(3))[UPPER], 2 * x])
-    solution = np.linalg.lstsq(terms, np.ones(len(x)), rcond=None)[0]
-    quadric = symmetric(solution[:6])
-    values, axes = np.linalg.eigh(quadric)
-    roots = np.sqrt(values) if values[0] > 0 else np.full(3, np.nan)
-    return mean - scale * np.linalg.solve(quadric, solution[6:]), (axes * roots) @ axes.T
+    fit = algebraic_ellipsoid(samples)
+    return fit.center, np.linalg.inv(fit.shape)
 
 
 def geometric(samples: np.ndarray) -> Answer:
-    """Minimise first-order distances from the ellipsoid with SciPy, from the algebraic fit."""
-    offset, matrix = algebraic(samples)
-    scale = np.linalg.norm((samples - offset) @ matrix, axis=1).mean()
-    x = (samples - offset) / scale
-
-    def residuals(p: np.ndarray) -> np.ndarray:
-        corrected = (x - p[:3]) @ symmetric(p[3:])
-        norms = np.linalg.norm(corrected, axis=1)
-        return (norms - 1) * norms / np.linalg.norm(corrected @ symmetric(p[3:]), axis=1)
-
-    best = least_squares(residuals, np.r_[0, 0, 0, matrix[UPPER]], method='lm').x
-    return offset + scale * best[:3], symmetric(best[3:])
+    scale = samples.std(axis=0).max()  # SciPy's tolerances do not suit tesla.
+    fit = geometric_ellipsoid(samples / scale)
+    return fit.center * scale, np.linalg.inv(fit.shape)
 
 
 def accuracy(runs: int) -> None:
@@ -86,10 +63,8 @@ def accuracy(runs: int) -> None:
             log, clean = spoil(moving, sensor, rng, **faults)
             answers = hyperfit(log), geometric(moving[clean]), algebraic(log), min_max(log)
             errors.append([sensor.direction_error(*answer) for answer in answers])
-        ours, ideal, quadric, extremes = np.transpose(errors)
-        failed = np.isnan(quadric)
-        algebra = f'{rms(quadric[~failed]):.3g}' + f' ({failed.sum()} failed)' * bool(failed.any())
-        rows.append([name, rms(ours), rms(ideal), rms(ours) / rms(ideal), algebra, rms(extremes)])
+        ours, ideal, *others = map(rms, np.transpose(errors))
+        rows.append([name, ours, ideal, ours / ideal, *others])
     header = ['Run', 'hyperfit', 'Least squares on clean samples', 'Ratio', 'Algebraic', 'Min/max']
     table(f'Direction error in degrees, RMS of {runs} runs', header, rows)
 

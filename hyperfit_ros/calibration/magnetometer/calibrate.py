@@ -2,23 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from hyperfit_ros.calibration.magnetometer import coverage, spells, uncertainty, units
-from hyperfit_ros.calibration.magnetometer.models import Candidate, Refusal, advice, examine
-from hyperfit_ros.calibration.magnetometer.result import MODELS, MagnetometerCalibration
-from hyperfit_ros.calibration.magnetometer.surface import fit_surface, thinnest_slab
-from hyperfit_ros.calibration.magnetometer.thinning import MIN_SAMPLES, evenly, starting_sets
-from hyperfit_ros.errors import FitError
-from hyperfit_ros.limits import MAX_MAGNETOMETER_SAMPLES
-
-# Expected direction errors. A full model within the first needs no rival; none passes the second.
-GOOD_ERROR_DEG = 1.5
-MAX_ERROR_DEG = 5.0
+from hyperfit_ros.calibration.magnetometer.choice import GOOD_ERROR_DEG, choose
+from hyperfit_ros.calibration.magnetometer.models import Candidate, Refusal, advice
+from hyperfit_ros.calibration.magnetometer.readings import as_samples, valid_rows
+from hyperfit_ros.calibration.magnetometer.result import MagnetometerCalibration
+from hyperfit_ros.calibration.magnetometer.thinning import MIN_SAMPLES
 
 
 def calibrate_magnetometer(
@@ -35,10 +27,10 @@ def calibrate_magnetometer(
     """
     if field_strength is not None and not 0 < field_strength < np.inf:
         raise ValueError(f'expected a positive field_strength, got {field_strength}')
-    raw = _as_samples(samples)
-    # Drivers send zeros for a failed read, and repeat a reading until there is a new one.
-    valid = np.isfinite(raw).all(axis=1) & raw.any(axis=1)
+    raw = as_samples(samples)
+    valid = valid_rows(raw)
     numbers = np.flatnonzero(valid)
+    # Drivers repeat a reading until there is a new one.
     numbers = numbers[np.diff(raw[numbers], axis=0, prepend=np.nan).any(axis=1)]
     if len(numbers) < MIN_SAMPLES:
         raise Refusal(
@@ -46,7 +38,7 @@ def calibrate_magnetometer(
             f'{MIN_SAMPLES} are needed; turn the sensor about all three axes while recording'
         )
     fresh = raw[numbers]
-    best = _choose(fresh, numbers, init)
+    best = choose(fresh, numbers, init)
     counts = {
         'used': int(best.used.sum()),
         'invalid': int(np.sum(~valid)),
@@ -58,115 +50,6 @@ def calibrate_magnetometer(
     if field_strength is not None and best.surface.model != 'planar' and np.any(fresh % 1):
         units.check_field_strength(field_strength, best.surface.radius)
     return _calibration(best, fresh[best.rows], numbers[best.rows], counts, field_strength)
-
-
-def _as_samples(samples: ArrayLike) -> np.ndarray:
-    raw = np.asarray(samples)
-    if raw.size == 0:
-        return np.zeros((0, 3))
-    if raw.ndim != 2 or raw.shape[1] not in (2, 3):
-        raise ValueError(f'expected samples of shape (n, 3) or (n, 2), got {raw.shape}')
-    if len(raw) > MAX_MAGNETOMETER_SAMPLES:
-        raise FitError(f'{len(raw):,} samples are over the limit of {MAX_MAGNETOMETER_SAMPLES:,}')
-    padded = np.zeros((len(raw), 3))
-    padded[:, : raw.shape[1]] = raw
-    if np.isnan(padded[:, 2]).all():  # How a MagneticField message marks a two-axis sensor.
-        padded[:, 2] = 0
-    padded[~(np.abs(padded) < 1e100)] = np.nan  # Garbage that would overflow when squared.
-    return padded
-
-
-def _choose(
-    samples: np.ndarray, numbers: np.ndarray, init: MagnetometerCalibration | None
-) -> Candidate:
-    """Return the best supported model, at the first size of field that has one."""
-    refusals: list[Refusal] = []
-    starts = []
-    for start in starting_sets(samples):
-        starts.append(start)
-        if init and init.surface and init.model == 'full':
-            with suppress(FitError):
-                warm = examine(samples, numbers, start, fit_surface('full', start, init.surface))
-                if warm.error_deg <= GOOD_ERROR_DEG:
-                    return warm
-        for part, models in _attempts(start):
-            candidates = list(_candidates(samples, numbers, part, models, refusals))
-            if candidates or any(refusal.stage == Refusal.CHANGED for refusal in refusals):
-                break
-        if candidates:
-            best = min(candidates, key=lambda candidate: candidate.error_deg)
-            if best.error_deg <= MAX_ERROR_DEG:
-                return best
-            directions = best.surface.locate(samples[best.rows[best.used]])[0]
-            message = (
-                f'too little coverage for this noise: directions would be off by about '
-                f'{best.error_deg:.0f}°; {advice(directions)}'
-            )
-            refusals.append(Refusal(message, Refusal.IMPRECISE, best.surface))
-    raise _explain(refusals, starts[0] if starts else samples)
-
-
-def _attempts(start: np.ndarray) -> Iterator[tuple[np.ndarray, Iterable[str]]]:
-    """Yield samples for a first fit, with the models to try: all, then telling parts."""
-    yield start, MODELS
-    if len(start) < 3 * MIN_SAMPLES:
-        return
-    # Many circles on a table outvote a short tumble.
-    mean, _, axes = thinnest_slab(start)
-    by_height = np.argsort(np.abs((start - mean) @ axes[2]))
-    flat, rest = np.split(by_height, [len(start) * 4 // 5])
-    yield start[np.r_[rest, evenly(np.sort(flat), len(rest))]], ['full', 'offset']
-    # Two shifted rings hide each other, but the start or the end of the run shows one.
-    yield start[: len(start) * 2 // 5], ['planar']
-    yield start[len(start) * 3 // 5 :], ['planar']
-
-
-def _candidates(
-    samples: np.ndarray,
-    numbers: np.ndarray,
-    start: np.ndarray,
-    models: Iterable[str],
-    refusals: list[Refusal],
-) -> Iterator[Candidate]:
-    """Yield the models that the run supports, and note why it does not support the others."""
-    for model in models if np.ptp(start, axis=0).all() else ['planar']:
-        try:
-            if model == 'planar':
-                _require_flat(start)
-            candidate = examine(samples, numbers, start, fit_surface(model, start))
-        except Refusal as refusal:
-            refusals.append(refusal)
-            if refusal.stage == Refusal.CHANGED:
-                return
-        except FitError:
-            continue  # The fit's own reasons speak of shapes, not of how to turn a sensor.
-        else:
-            yield candidate
-            if candidate.error_deg <= GOOD_ERROR_DEG:
-                return
-
-
-def _require_flat(samples: np.ndarray) -> None:
-    """Refuse a ring model for samples that are a wide band, or several arcs."""
-    spread = thinnest_slab(samples)[1]
-    if spread[2] > 0.25 * spread[1]:
-        raise Refusal('the samples lie in no plane')
-
-
-def _explain(refusals: list[Refusal], samples: np.ndarray) -> Refusal:
-    """Pick the refusal that helps most, or describe the samples if no model came close."""
-    close = [refusal for refusal in refusals if refusal.stage > Refusal.SHAPELESS]
-    if close:
-        # Of equals take the simpler model, whose centre is the more reliable.
-        return max(reversed(close), key=lambda refusal: refusal.stage)
-    _, spread, axes = thinnest_slab(samples)
-    if spread[2] < 0.2 * spread[0] and np.ptp(samples, axis=0).all():
-        way = coverage.advice_from_plane(axes[2])
-        return Refusal(f'too little coverage: the samples form a small patch or arc; {way}')
-    return Refusal(
-        'the samples lie on no ellipsoid or ring: the sensor was stationary or hardly turned, or '
-        'the field kept changing; turn it through full circles about its x, y and z axes'
-    )
 
 
 def _calibration(

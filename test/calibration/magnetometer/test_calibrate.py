@@ -3,10 +3,10 @@ from functools import partial
 import numpy as np
 import pytest
 
-from benchmarks.magnetometer import FAULTS, TWO_THIRDS, UPPER, geometric
+from benchmarks.magnetometer import FAULTS, TWO_THIRDS, geometric
 from benchmarks.report import rms
 from hyperfit_ros import FitError, calibrate_magnetometer
-from hyperfit_ros.calibration.magnetometer import calibrate
+from hyperfit_ros.calibration.magnetometer import readings
 from hyperfit_ros.simulation.magnetometer import drive, scatter, tumble
 from test.calibration.magnetometer.runs import FIELD, error, record
 
@@ -83,9 +83,18 @@ def test_the_covariance_matches_the_scatter_of_results(strength):
         run = record(partial(scatter, z=TWO_THIRDS), 300, seed, axis_ratio=1.8)
         found = calibrate_magnetometer(run.log, field_strength=strength)
         matrix = found.matrix - run.sensor.matrix * (strength or FIELD) / FIELD
-        misses = np.r_[found.offset - run.sensor.offset, matrix[UPPER]]
+        misses = np.r_[found.offset - run.sensor.offset, matrix[np.triu_indices(3)]]
         scores.append(misses / np.sqrt(np.diag(found.covariance)))
     assert 0.75 < np.std(scores) < 1.25
+
+
+def test_samples_at_the_end_of_the_sensors_range_are_left_out():
+    run = record(scatter)
+    limit = run.sensor.offset[0] + 0.8 * FIELD
+    run.log[:, 0] = np.minimum(run.log[:, 0], limit)
+    found = calibrate_magnetometer(run.log)
+    assert found.counts['invalid'] == np.sum(run.log[:, 0] == limit)
+    assert error(run, found) < 0.2
 
 
 def test_a_field_strength_scales_the_result_even_from_counts():
@@ -141,6 +150,6 @@ def test_wrong_calls_and_oversized_logs_are_refused(monkeypatch):
         calibrate_magnetometer(np.ones((50, 4)))
     with pytest.raises(ValueError, match='positive field_strength'):
         calibrate_magnetometer(record().log, field_strength=-1)
-    monkeypatch.setattr(calibrate, 'MAX_MAGNETOMETER_SAMPLES', 100)
+    monkeypatch.setattr(readings, 'MAX_MAGNETOMETER_SAMPLES', 100)
     with pytest.raises(FitError, match='limit'):
         calibrate_magnetometer(record().log)

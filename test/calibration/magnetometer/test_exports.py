@@ -19,17 +19,29 @@ def test_a_sample_is_corrected_by_the_stated_formula():
 
 def test_px4_gets_gauss_in_its_own_frame():
     assert export(EXAMPLE, 'px4', **STATED) == {
-        'CAL_MAG0_XOFF': 0.12, 'CAL_MAG0_YOFF': 0.07, 'CAL_MAG0_ZOFF': -0.30,
-        'CAL_MAG0_XSCALE': 1.05, 'CAL_MAG0_YSCALE': 0.97, 'CAL_MAG0_ZSCALE': 0.99,
-        'CAL_MAG0_XODIAG': -0.02, 'CAL_MAG0_YODIAG': 0.03, 'CAL_MAG0_ZODIAG': 0.04,
+        'CAL_MAG0_XOFF': 0.12,
+        'CAL_MAG0_YOFF': 0.07,
+        'CAL_MAG0_ZOFF': -0.30,
+        'CAL_MAG0_XSCALE': 1.05,
+        'CAL_MAG0_YSCALE': 0.97,
+        'CAL_MAG0_ZSCALE': 0.99,
+        'CAL_MAG0_XODIAG': -0.02,
+        'CAL_MAG0_YODIAG': 0.03,
+        'CAL_MAG0_ZODIAG': 0.04,
     }
 
 
 def test_ardupilot_gets_the_negated_offset_in_milligauss():
     assert export(EXAMPLE, 'ardupilot', **STATED) == {
-        'COMPASS_OFS_X': -120, 'COMPASS_OFS_Y': -70, 'COMPASS_OFS_Z': 300,
-        'COMPASS_DIA_X': 1.05, 'COMPASS_DIA_Y': 0.97, 'COMPASS_DIA_Z': 0.99,
-        'COMPASS_ODI_X': -0.02, 'COMPASS_ODI_Y': 0.03, 'COMPASS_ODI_Z': 0.04,
+        'COMPASS_OFS_X': -120,
+        'COMPASS_OFS_Y': -70,
+        'COMPASS_OFS_Z': 300,
+        'COMPASS_DIA_X': 1.05,
+        'COMPASS_DIA_Y': 0.97,
+        'COMPASS_DIA_Z': 0.99,
+        'COMPASS_ODI_X': -0.02,
+        'COMPASS_ODI_Y': 0.03,
+        'COMPASS_ODI_Z': 0.04,
         'COMPASS_SCALE': 1,
     }
 
