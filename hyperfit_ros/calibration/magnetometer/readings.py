@@ -37,6 +37,6 @@ def valid_rows(raw: np.ndarray) -> np.ndarray:
         values, counts = np.unique(axis[valid], return_counts=True)
         if len(values) > _NEIGHBOURS:
             for value, tail in ((values[0], counts), (values[-1], counts[::-1])):
-                if tail[0] > SATURATION_RATIO * tail[1:_NEIGHBOURS].max():
+                if SATURATION_RATIO * tail[1:_NEIGHBOURS].max() < tail[0] < counts.sum() / 2:
                     valid &= axis != value
     return valid
