@@ -12,7 +12,7 @@ from hyperfit_ros.fitting import Fit, Size
 from hyperfit_ros.tracking.cold_start import fit_near
 from hyperfit_ros.tracking.detection import search
 from hyperfit_ros.tracking.follower import DETECTIONS_TO_CONFIRM, Follower, outside_roi
-from hyperfit_ros.tracking.sighting import as_measurement
+from hyperfit_ros.tracking.motion import measurement_of
 from hyperfit_ros.tracking.sweep import Sweep
 
 FIRST_SEARCHES = 4
@@ -41,11 +41,11 @@ def acquire(sweep: Sweep, unsure: list[Follower], seen: list[Follower]) -> None:
             not _has_points(follower, sweep) or follower.seen_by_another(sweep)
         ):
             continue
-        if follower.seeded:
+        if follower.leads.seeded:
             _try_seed(follower, sweep, seen)
         if not (follower.fit and follower.confirmed):
             by_size[follower.target.size].append(follower)
-    waited = {size: min(f.last_search for f in group) for size, group in by_size.items()}
+    waited = {size: min(f.leads.last_search for f in group) for size, group in by_size.items()}
     # Known sizes go first, so that a range does not take a ball that is named exactly.
     queue = sorted(by_size, key=lambda size: (waited[size], not size.known))
     for place, size in enumerate(queue):
@@ -78,9 +78,9 @@ def _has_points(follower: Follower, sweep: Sweep) -> bool:
 
 def _try_seed(follower: Follower, sweep: Sweep, seen: list[Follower]) -> None:
     """Fit where the user pointed. Their word stands in for the evidence that a search asks for."""
-    assert follower.hint is not None
-    follower.seeded = False
-    if found := fit_near(follower.target, follower.hint, sweep):
+    assert follower.leads.hint is not None
+    follower.leads.seeded = False
+    if found := fit_near(follower.target, follower.leads.hint, sweep):
         follower.adopt(*found, False, sweep, seen)
     if follower.fit:
         follower.detections = DETECTIONS_TO_CONFIRM
@@ -103,7 +103,7 @@ def _search_for(size: Size, group: list[Follower], sweep: Sweep, seen: list[Foll
         follower.review(any(_is_taken(find, [follower]) for find in finds))
     finds = [find for find in finds if not _is_taken(find, seen)]
     for follower in group:
-        follower.last_search = sweep.stamp
+        follower.leads.last_search = sweep.stamp
         _explain(follower, result.reason or 'every like object is tracked already')
     pairs = [
         (rank, index, follower)
@@ -126,7 +126,7 @@ def _locate(fit: Fit, sweep: Sweep) -> Find:
 
 def _is_taken(find: Find, seen: list[Follower]) -> bool:
     center, radius = find.fit.center.tolist(), find.fit.semi_axes.item(0)
-    return any(other.fit and other.overlaps(center, radius) for other in seen)
+    return any(other.overlaps(center, radius) for other in seen)
 
 
 def _rank(follower: Follower, find: Find) -> tuple[int, float] | None:
@@ -136,16 +136,16 @@ def _rank(follower: Follower, find: Find) -> tuple[int, float] | None:
         follower.reason = outside_roi(center.tolist())
         return None
     if follower.motion:
-        if any(_is_same(find, place) for place in follower.bystanders):
+        if any(_is_same(find, place) for place in follower.leads.bystanders):
             return None
         if _is_in_reach(follower, find):
-            measurement = as_measurement(follower.target, find.fit, find.time)
+            measurement = measurement_of(*find, follower.target.size)
             return IN_REACH, -follower.motion.supposing(measurement).log_likelihood
-        if follower.vanished or not follower.settled:
+        if follower.leads.vanished or not follower.settled:
             return ESCAPED, math.dist(center, follower.motion.newest.mean[:3])
         return None
-    if follower.hint is not None:
-        return HINTED, math.dist(center, follower.hint)
+    if follower.leads.hint is not None:
+        return HINTED, math.dist(center, follower.leads.hint)
     return NEW, math.dist(roi.lower, roi.upper) if roi else math.inf
 
 
@@ -167,7 +167,7 @@ def _note_bystanders(follower: Follower, finds: list[Find]) -> None:
     if not follower.motion:
         return
     for find in finds:
-        others = [place for place in follower.bystanders if not _is_same(find, place)]
-        known = len(others) < len(follower.bystanders)
-        if known or follower.fit or not (follower.vanished or _is_in_reach(follower, find)):
-            follower.bystanders = [*others[-MOST_BYSTANDERS:], find.fit.center]
+        others = [place for place in follower.leads.bystanders if not _is_same(find, place)]
+        known = len(others) < len(follower.leads.bystanders)
+        if known or follower.fit or not (follower.leads.vanished or _is_in_reach(follower, find)):
+            follower.leads.bystanders = [*others[-MOST_BYSTANDERS:], find.fit.center]

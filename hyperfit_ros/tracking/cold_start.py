@@ -13,10 +13,10 @@ SEED_REACH = 2.2
 """Radii from a point on a target's surface that hold all of it."""
 
 
-def fit_near(target: Target, place: np.ndarray, sweep: Sweep) -> tuple[Fit, float] | None:
+def fit_near(target: Target, place: list[float], sweep: Sweep) -> tuple[Fit, float] | None:
     """Return the fit at a place in the tracking frame and its time, if there is one."""
     reach = SEED_REACH * target.size.largest
-    (patch,) = sweep.cut([gate(place.tolist(), sweep.middle - sweep.stamp, reach, reach)])
+    (patch,) = sweep.cut([gate(place, sweep.middle - sweep.stamp, reach, reach)])
     try:
         return _fit(target, patch.points, patch.origin), patch.time
     except FitError:

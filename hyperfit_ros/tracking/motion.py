@@ -3,125 +3,108 @@
 from __future__ import annotations
 
 import copy
-import math
-from typing import NamedTuple
 
 import numpy as np
 
+from hyperfit_ros.fitting import Fit, Size
 from hyperfit_ros.tracking.motion_models import MODELS, advance
 from hyperfit_ros.tracking.stamps import LATE_LIMIT
 
 FIRST_SPEED = 2.0
 """Standard deviation of each component of a new target's velocity, in m/s."""
+FIRST_PUSH = 0.25
+"""Seconds of a model's jerk that a new target's acceleration may have built up."""
 _MEMORY = 1.5 * LATE_LIMIT
-_NO_VALUES, _NO_COVARIANCE = np.empty(0), np.empty((0, 0))
+_NO_VALUES = np.frombuffer(b'')  # read-only like a fit's arrays, so that one kernel serves both
+_NO_COVARIANCE = _NO_VALUES.reshape(0, 0)
+
+Measurement = tuple[float, np.ndarray, np.ndarray]
+"""A time; the centre, then the size if it was estimated; a covariance that begins with theirs."""
 
 
-class Measurement(NamedTuple):
-    time: float
-    values: np.ndarray
-    """The centre, then the size if it was estimated."""
-    covariance: np.ndarray
-    """Of `values`; further rows and columns are ignored."""
+def measurement_of(fit: Fit, time: float, size: Size) -> Measurement:
+    if size.semi_axes:
+        return time, fit.center, fit.covariance
+    values = np.concatenate((fit.center, fit.semi_axes[: 1 if size.is_sphere else 3]))
+    values.setflags(write=False)
+    return time, values, fit.covariance
 
 
 class Estimate:
-    """The filter's belief at one time. `mean` is centre, velocity, size, acceleration."""
+    """The belief at one time, after predicting `bank` by `dt` and taking in any measurement.
 
-    __slots__ = ('_model', 'bank', 'mean', 'time')
+    `mean` is centre, velocity, size and acceleration. The errors are RMS lengths.
+    """
 
-    def __init__(self, time: float, bank: np.ndarray, model: int) -> None:
-        self.time, self.bank, self._model = time, bank, model
-        self.mean: list[float] = bank[-1, -1, :-1].tolist()
+    __slots__ = ('bank', 'center_error', 'log_likelihood', 'mean', 'time', 'velocity_error')
 
-    def then(
-        self, time: float, values: np.ndarray = _NO_VALUES, covariance: np.ndarray = _NO_COVARIANCE
-    ) -> Estimate:
-        """Predict for another time, and take in the measurement if there is one."""
-        bank = np.empty(self.bank.shape)
-        return Estimate(time, bank, advance(self.bank, time - self.time, values, covariance, bank))
+    def __init__(
+        self, bank: np.ndarray, dt: float, time: float, values: np.ndarray, covariance: np.ndarray
+    ) -> None:
+        self.time, self.bank = time, np.empty(bank.shape)
+        summary = advance(bank, dt, values, covariance, self.bank)
+        self.center_error, self.velocity_error, self.log_likelihood = summary
+        self.mean: list[float] = self.bank[-1, -1, :-1].tolist()
 
     @property
     def covariance(self) -> np.ndarray:
         """Of centre, velocity and size."""
         return self.bank[-1, :-4, :-4]
 
-    @property
-    def center_error(self) -> float:
-        """The centre's RMS error."""
-        entry = self.bank.item
-        return math.sqrt(abs(entry(-1, 0, 0) + entry(-1, 1, 1) + entry(-1, 2, 2)))
-
-    @property
-    def velocity_error(self) -> float:
-        """The velocity's RMS error, if the target goes on moving as it most probably has."""
-        entry, model = self.bank.item, self._model
-        if entry(model, -1, -1) < 0.5:
-            model = -1
-        return math.sqrt(abs(entry(model, 3, 3) + entry(model, 4, 4) + entry(model, 5, 5)))
-
-    @property
-    def log_likelihood(self) -> float:
-        """Of the measurement that led here, up to a constant."""
-        return self.bank.item(-1, -1, -1)
-
 
 class Motion:
     """A filter that keeps its last steps, so that a late measurement goes in at its own time."""
 
-    def __init__(self, first: Measurement, size: list[float]) -> None:
-        """Start from one measurement. `size` is its radius or semi-axes, measured or known."""
+    def __init__(self, first: Measurement, size: Size) -> None:
         self._size = size
-        self._measurements: list[Measurement] = []
-        self._estimates: list[Estimate] = []
+        self._steps: list[tuple[Measurement, Estimate]] = []
         self.correct(first)
 
     @property
     def newest(self) -> Estimate:
-        return self._estimates[-1]
+        return self._steps[-1][1]
 
     def predict(self, time: float) -> Estimate:
-        return self._estimates[max(self._count_until(time) - 1, 0)].then(time)
+        earlier = (estimate for _, estimate in reversed(self._steps) if estimate.time <= time)
+        last = next(earlier, self._steps[0][1])
+        return Estimate(last.bank, time - last.time, time, _NO_VALUES, _NO_COVARIANCE)
 
     def correct(self, measurement: Measurement) -> Estimate:
         """Take in a measurement, and return the estimate at its time."""
-        measurements, estimates = self._measurements, self._estimates
-        index = self._count_until(measurement.time)
-        measurements.insert(index, measurement)
-        del estimates[index:]
-        estimate = estimates[-1] if estimates else self._ignorance(measurement)
-        for step in measurements[index:]:
-            estimate = estimate.then(*step)
-            estimates.append(estimate)
-        result = estimates[index]
-        if len(estimates) > 2 and estimates[1].time < estimate.time - _MEMORY:
-            del measurements[0], estimates[0]
-        return result
-
-    def retract(self, time: float) -> None:
-        """Take back the newest measurement if it was made at `time` and is not the only one."""
-        if len(self._estimates) > 1 and self.newest.time == time:
-            del self._measurements[-1], self._estimates[-1]
+        steps, time, later = self._steps, measurement[0], []
+        while steps and steps[-1][1].time > time:
+            later.append(steps.pop()[0])
+        if steps:
+            last = steps[-1][1]
+            estimate = Estimate(last.bank, time - last.time, *measurement)
+        else:
+            estimate = Estimate(self._ignorance(measurement[1].tolist()), 0.0, *measurement)
+        steps.append((measurement, estimate))
+        if len(steps) > 2 and steps[1][1].time < time - _MEMORY:
+            del steps[0]
+        while later:
+            self.correct(later.pop())
+        return estimate
 
     def supposing(self, measurement: Measurement) -> Estimate:
         """Return what `correct` would, and leave the filter as it is."""
         trial = copy.copy(self)
-        trial._measurements, trial._estimates = list(self._measurements), list(self._estimates)
+        trial._steps = list(self._steps)
         return trial.correct(measurement)
 
-    def _count_until(self, time: float) -> int:
-        count = len(self._estimates)
-        while count and self._estimates[count - 1].time > time:
-            count -= 1
-        return count
+    def retract(self, time: float) -> None:
+        """Take back the newest measurement if it was made at `time` and is not the only one."""
+        if len(self._steps) > 1 and self.newest.time == time:
+            del self._steps[-1]
 
-    def _ignorance(self, measurement: Measurement) -> Estimate:
+    def _ignorance(self, values: list[float]) -> np.ndarray:
         """Return a prior so wide that the first measurement decides centre and size alone."""
-        size, wide = self._size, 100 * max(self._size) ** 2
-        size_variance = [wide * (len(measurement.values) > 3)] * len(size)
+        known = self._size.semi_axes
+        size = known[: 1 if self._size.is_sphere else 3] if known else values[3:]
+        wide = (10 * size[-1]) ** 2
+        variances = [wide] * 3 + [FIRST_SPEED**2] * 3 + [0 if known else wide] * len(size)
         bank = np.zeros((len(MODELS) + 1, 10 + len(size), 10 + len(size)))
         for belief, (*_, jerk) in zip(bank, MODELS, strict=False):
-            variances = [wide] * 3 + [FIRST_SPEED**2] * 3 + size_variance + [jerk / 4] * 3
-            np.fill_diagonal(belief, [*variances, 1 / len(MODELS)])
-            belief[-1, :3], belief[-1, 6:-4] = measurement.values[:3], size
-        return Estimate(measurement.time, bank, 0)
+            np.fill_diagonal(belief, [*variances, *[jerk * FIRST_PUSH] * 3, 1 / len(MODELS)])
+            belief[-1, :3], belief[-1, 6:-4] = values[:3], size
+        return bank

@@ -45,20 +45,28 @@ LEAST_VARIANCE = 1e-14
 
 
 @subkernel
-def _blend(bank: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
-    """Match the moments of a mixture: x = Σ w xᵢ, P = Σ w (Pᵢ + (xᵢ - x)(xᵢ - x)ᵀ)."""
+def _mix(belief: np.ndarray, other: np.ndarray, w: float, out: np.ndarray) -> None:
+    """Match the moments of a mixture in which `other` has the weight w. `out` may be `belief`.
+
+    With d = x' - x: x ← x + w d, P ← (1 - w) P + w P' + w (1 - w) d dᵀ.
+    """
     n = len(out) - 1
     for a in range(n):
-        mean = 0.0
-        for i in range(len(bank)):
-            mean += weights[i] * (bank[i, n, a] - bank[0, n, a])
-        out[n, a] = bank[0, n, a] + mean
+        between = w * (1 - w) * (other[n, a] - belief[n, a])
         for b in range(a + 1):
-            total = 0.0
-            for i in range(len(bank)):
-                between = (bank[i, n, a] - out[n, a]) * (bank[i, n, b] - out[n, b])
-                total += weights[i] * (bank[i, a, b] + between)
-            out[a, b] = out[b, a] = total
+            mean = (1 - w) * belief[a, b] + w * other[a, b]
+            out[a, b] = out[b, a] = mean + between * (other[n, b] - belief[n, b])
+    for a in range(n):
+        out[n, a] = belief[n, a] + w * (other[n, a] - belief[n, a])
+
+
+@subkernel
+def _blend(bank: np.ndarray, out: np.ndarray) -> None:
+    """Mix all models' beliefs by their probabilities."""
+    total = 1e-300
+    for i in range(len(MODELS)):
+        total += bank[i, -1, -1]
+        _mix(out if i else bank[i], bank[i], bank[i, -1, -1] / total, out)
 
 
 @subkernel
@@ -154,35 +162,37 @@ def _hedge(belief: np.ndarray, z: np.ndarray, noise: np.ndarray, work: np.ndarra
 
 
 @kernel
-def advance(bank: np.ndarray, dt: float, z: np.ndarray, noise: np.ndarray, out: np.ndarray) -> int:
+def advance(
+    bank: np.ndarray, dt: float, z: np.ndarray, noise: np.ndarray, out: np.ndarray
+) -> tuple[float, float, float]:
     """Move `bank` on by `dt` and take in the measurement `z`, which may be empty.
 
-    Both banks end with one more belief, the blend of all models, whose p is z's log-likelihood.
-    `noise` is z's covariance, or begins with it. Returns the most probable model.
+    Both banks end with one more belief, the one to report. `noise` is z's covariance, or begins
+    with it. Returns the centre's RMS error, the velocity's if the most probable model goes on
+    holding, and z's log-likelihood up to a constant.
     """
     count, n = len(MODELS), bank.shape[1] - 1
-    work = np.empty((8, n + 7))
-    weights, scores = work[6], work[7]
+    work, overall = np.empty((6, n + 7)), out[count]
     switch = LEAST_SWITCH + (1 - LEAST_SWITCH) * (1 - math.exp(-SWITCH_RATE * abs(dt)))
+    _blend(bank, overall)
     best = 0
     for j in range(count):
-        prior = (1 - switch) * bank[j, n, n] + switch / count
-        for i in range(count):
-            weights[i] = bank[i, n, n] * (switch / count + (1 - switch) * (i == j)) / prior
-        _blend(bank[:count], weights, out[j])
-        _predict(out[j], MODELS[j], dt)
-        scores[j] = math.log(prior) + _correct(out[j], z, noise, work)
-        if scores[j] > scores[best]:
+        belief, prior = out[j], (1 - switch) * bank[j, n, n] + switch / count
+        _mix(bank[j], overall, switch / count / prior, belief)
+        _predict(belief, MODELS[j], dt)
+        belief[n, n] = math.log(prior) + _correct(belief, z, noise, work)
+        if belief[n, n] > out[best, n, n]:
             best = j
-    total = 0.0
+    top, total = out[best, n, n], 0.0
     for j in range(count):
-        weights[j] = math.exp(scores[j] - scores[best])
-        total += weights[j]
+        out[j, n, n] = math.exp(out[j, n, n] - top)
+        total += out[j, n, n]
     for j in range(count):
-        weights[j] /= total
-        out[j, n, n] = weights[j]
-    _blend(out[:count], weights, out[count])
-    out[count, n, n] = scores[best] + math.log(total)
+        out[j, n, n] /= total
+    _blend(out, overall)
     if len(z):
-        _hedge(out[count], z, noise, work)
-    return best
+        _hedge(overall, z, noise, work)
+    steady = out[best] if out[best, n, n] > 0.5 else overall
+    center_error = math.sqrt(abs(overall[0, 0] + overall[1, 1] + overall[2, 2]))
+    velocity_error = math.sqrt(abs(steady[3, 3] + steady[4, 4] + steady[5, 5]))
+    return center_error, velocity_error, top + math.log(total)

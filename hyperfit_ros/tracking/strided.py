@@ -7,6 +7,7 @@ It holds an address and no reference: keep the array alive while a kernel uses i
 
 from __future__ import annotations
 
+from ctypes import c_size_t
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from hyperfit_ros.limits import MAX_CLOUD_POINTS
 Layout = tuple[int, int, int, int, int, int, int]
 ADDRESS, ROWS, COLUMNS, ROW_STEP, COLUMN_STEP, AXIS_STEP, KIND = range(7)
 
+_HEADER = object.__basicsize__
 _NATIVE = [np.dtype(code) for code in ('f4', 'f8', 'u4')]
 KINDS = {dtype: kind for kind, dtype in enumerate(_NATIVE + [d.newbyteorder() for d in _NATIVE])}
 """The dtypes that kernels read in place."""
@@ -49,8 +51,9 @@ def as_cloud(points: Any) -> np.ndarray:
 
 
 def layout_of(array: np.ndarray) -> Layout:
-    """Describe an (n, k) or (rows, columns, k) array with a dtype in `KINDS`; (n, k) is one row."""
-    address, kind = array.ctypes.data, KINDS[array.dtype]
+    """Describe an (n, 3) or (rows, columns, 3) array with a dtype in `KINDS`; (n, 3) is one row."""
+    # This is PyArray_DATA, which NumPy's ABI fixes. `array.ctypes.data` takes ten times as long.
+    address, kind = c_size_t.from_address(id(array) + _HEADER).value, KINDS[array.dtype]
     shape, steps = array.shape, array.strides
     if len(shape) == 2:
         return address, 1, shape[0], 0, steps[0], steps[1], kind

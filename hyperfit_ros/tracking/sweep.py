@@ -23,7 +23,10 @@ NO_WINDOW = (0.0, 0.0)
 LONGEST_SWEEP = 3600.0
 """Seconds. Greater offsets are absolute times or nanoseconds that were passed by mistake."""
 _NO_TIMES = (0, 0, 0, 0, 0, 0, 0)
-_AT_REST = np.array([np.eye(4)] * 2)
+_IDENTITY = np.eye(4)
+_AT_REST = np.array([_IDENTITY] * 2)
+ZERO = (0, 0, 0)
+_AT_ZERO = np.zeros(3)
 _SPARE = [0.0] * (WIDTH - STOP)
 
 
@@ -32,7 +35,7 @@ class Patch(NamedTuple):
 
     points: np.ndarray
     origin: np.ndarray
-    center: np.ndarray
+    center: list[float]
     """The gate's centre at `time`."""
     time: float
     window: Window
@@ -67,9 +70,7 @@ class Sweep:
         self.stamp, self.sensor = float(stamp), sensor
         if not math.isfinite(self.stamp):
             raise ValueError(f'expected a finite stamp in seconds, got {stamp!r}')
-        self.origin = np.array(origin, dtype=np.float64)
-        if self.origin.shape != (3,) or not math.isfinite(sum(self.origin.tolist())):
-            raise ValueError(f'expected a finite x, y and z as origin, got {origin!r}')
+        self.origin = _AT_ZERO if origin is ZERO else as_point(origin, 'origin')
         self.cloud = as_cloud(points)
         self._points = layout_of(self.cloud)
         self.size = self._points[ROWS] * self._points[COLUMNS]
@@ -122,19 +123,18 @@ class Sweep:
         """Crop around the first `count` gates. The others only keep their own points out."""
         if not gates:
             return []
-        table = np.array([gate + _SPARE for gate in gates])
+        table = np.array(gates)
         points = self._crop(table, self._poses)
         patches, start = [], 0
-        for row in table[:count]:
-            entries = row.tolist()
+        for entries in table.tolist()[:count]:
             stop, time = int(entries[STOP]), self.stamp + entries[WHEN]
-            inside, origin, pose = points[start:stop], self.origin, self._poses[0]
-            if self._pose is not None and stop > start:
+            inside, origin, pose = points[start:stop], self.origin, _IDENTITY
+            if self._pose is not None:
                 pose = self.pose_at(time)
                 rotation, translation = pose[:3, :3], pose[:3, 3]
                 inside, origin = inside @ rotation.T + translation, rotation @ origin + translation
             window = entries[WINDOW], entries[WINDOW + 1]
-            patches.append(Patch(inside, origin, row[:3], time, window, pose))
+            patches.append(Patch(inside, origin, entries[:3], time, window, pose))
             start = stop
         return patches
 
@@ -142,7 +142,7 @@ class Sweep:
         """Return when the points around a place in the cloud's own frame were measured."""
         if not self.duration:
             return self.middle
-        table = np.array([gate(center.tolist(), self.middle - self.stamp, reach, reach) + _SPARE])
+        table = np.array([gate(center.tolist(), self.middle - self.stamp, reach, reach)])
         self._crop(table, _AT_REST)
         return self.stamp + table.item(0, WHEN)
 
@@ -156,7 +156,7 @@ class Sweep:
         return count_returns(self._points, self.origin, pose, np.array(corners), float(margin))
 
     def count_rays(
-        self, patch: Patch, center: np.ndarray, width: float, depth: float
+        self, patch: Patch, center: list[float], width: float, depth: float
     ) -> tuple[int, int, int]:
         """Count the rays within `width` of a place that end before, within and beyond `depth`."""
         local = (center - patch.pose[:3, 3]) @ patch.pose[:3, :3]
@@ -178,7 +178,25 @@ def gate(
     window: Window = NO_WINDOW,
 ) -> list[float]:
     """Lay out what the caller knows of a gate, as `gates.py` describes."""
-    return [*center, *velocity, *acceleration, when, radius, reach, doubt, float(may_join), *window]
+    return [
+        *center,
+        *velocity,
+        *acceleration,
+        when,
+        radius,
+        reach,
+        doubt,
+        1.0 * may_join,
+        *window,
+        *_SPARE,
+    ]
+
+
+def as_point(point: Any, name: str) -> np.ndarray:
+    place = np.array(point, dtype=np.float64)
+    if place.shape != (3,) or not math.isfinite(sum(place.tolist())):
+        raise ValueError(f'expected a finite x, y and z as {name}, got {point!r}')
+    return place
 
 
 def _rigid(pose: Any) -> np.ndarray:

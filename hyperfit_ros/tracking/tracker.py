@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-
 from hyperfit_ros.limits import MAX_TARGETS
 from hyperfit_ros.tracking.acquisition import acquire
-from hyperfit_ros.tracking.follower import Follower
+from hyperfit_ros.tracking.follower import Follower, Leads
+from hyperfit_ros.tracking.sighting import GATE_RADII
 from hyperfit_ros.tracking.stamps import Arrival, StampLog
-from hyperfit_ros.tracking.sweep import Scratch, SensorPose, Sweep
+from hyperfit_ros.tracking.sweep import ZERO, Scratch, SensorPose, Sweep, as_point
 from hyperfit_ros.tracking.target import Target, Track
 
 
@@ -41,7 +41,7 @@ class Tracker:
         times: Any = None,
         sensor_pose: SensorPose = None,
         sensor: str = '',
-        origin: Any = (0, 0, 0),
+        origin: Any = ZERO,
     ) -> dict[str, Track]:
         """Take one cloud and return every target's track, by name.
 
@@ -70,12 +70,12 @@ class Tracker:
 
     def _follow(self, sweep: Sweep) -> list[Follower]:
         """Measure each predicted target, the surest first. Return those that gave a fit."""
-        predicted = [(f, f.estimate) for f in self._followers if f.estimate]
+        predicted = [follower for follower in self._followers if follower.motion]
         if len(predicted) > 1:
-            predicted.sort(key=lambda pair: pair[1].center_error)
-        patches = sweep.cut([follower.gate(estimate, sweep) for follower, estimate in predicted])
+            predicted.sort(key=lambda follower: follower.error)
+        patches = sweep.cut([follower.gate(sweep) for follower in predicted])
         seen: list[Follower] = []
-        for (follower, _), patch in zip(predicted, patches, strict=True):
+        for follower, patch in zip(predicted, patches, strict=True):
             follower.follow(patch, sweep, seen)
         return seen
 
@@ -103,7 +103,9 @@ class Tracker:
         known = {(f.target.name, f.target.size): f for f in self._followers}
         self._followers = [known.get((t.name, t.size)) or Follower(t) for t in targets]
         for follower, target in zip(self._followers, targets, strict=True):
-            follower.retarget(target)
+            follower.target, follower.leads.last_search = target, -math.inf
+            if follower.motion and target.roi and follower.motion.newest.mean[:3] not in target.roi:
+                follower.drop()
         alive = {follower.target.name for follower in self._followers if follower.motion}
         self._tracks = {name: track for name, track in self._tracks.items() if name in alive}
 
@@ -113,9 +115,7 @@ class Tracker:
         Without `name` it is the target already there, or else one that is searched for, or else
         the nearest. The next cloud tries a fit at the point, then takes the nearest like object.
         """
-        place = np.array(point, dtype=np.float64)
-        if place.shape != (3,) or not np.isfinite(place).all():
-            raise ValueError(f'expected a finite x, y and z as the seed, got {point!r}')
+        place = as_point(point, 'the seed').tolist()
         choices = [f for f in self._followers if name in (None, f.target.name)]
         if not choices:
             raise ValueError(f'no target is named {name!r}')
@@ -125,12 +125,20 @@ class Tracker:
         ]  # fmt: skip
         if not choices:
             raise ValueError('the seed ({:.2f}, {:.2f}, {:.2f}) is outside the ROI'.format(*place))
-        follower = min(choices, key=lambda follower: follower.claim_on(place))
+        follower = min(choices, key=lambda follower: _claim_on(place, follower))
         follower.drop()
-        follower.hint, follower.seeded = place, True
+        follower.leads = Leads(place, seeded=True)
         return follower.target.name
 
     def reset(self) -> None:
         """Forget every track, noise estimate and stamp."""
         self._followers = [Follower(target) for target in self.targets]
         self._stamps, self._tracks = StampLog(), {}
+
+
+def _claim_on(place: list[float], follower: Follower) -> tuple[int, float]:
+    """Order the followers that a user may mean by pointing at a place, likeliest first."""
+    if not follower.motion:
+        return 1, follower.leads.seeded
+    distance = math.dist(place, follower.motion.newest.mean[:3])
+    return (0 if distance < GATE_RADII * follower.target.size.largest else 2), distance

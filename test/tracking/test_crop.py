@@ -3,6 +3,7 @@ import pytest
 
 from hyperfit_ros import simulation as sim
 from hyperfit_ros.tracking import PointTimes
+from hyperfit_ros.tracking.strided import ADDRESS, layout_of
 from hyperfit_ros.tracking.sweep import Scratch, Sweep, gate
 
 
@@ -29,6 +30,7 @@ def test_any_layout_and_any_window_give_the_points_in_the_gate(seed):
     points[...] = rng.normal(size=(*shape, 3))
     points[rng.random(shape) < 0.1] = rng.choice([np.nan, np.inf, -np.inf])
     points = points[::-1] if seed % 5 == 0 else points
+    assert layout_of(points)[ADDRESS] == points.ctypes.data
     window = (float(rng.integers(-5, 50)), float(rng.integers(0, 9)))
     (patch,) = sweep_of(points).cut([gate([0.2, 0.1, 0.0], 0.0, 1.0, 1.5, window=window)])
     assert rows(patch.points) == rows(within(points, (0.2, 0.1, 0), 1.5))

@@ -1,13 +1,20 @@
 import numpy as np
 import pytest
 
-from hyperfit_ros.tracking.motion import Measurement, Motion
+from hyperfit_ros.fitting import Size
+from hyperfit_ros.tracking.motion import Motion
 
 NOISE = np.diag([0.003, 0.002, 0.002]) ** 2
 
 
+def measured(time, values, covariance):
+    values.flags.writeable = covariance.flags.writeable = False
+    return time, values, covariance
+
+
 def run(measurements):
-    motion = Motion(measurements[0], [0.15])
+    size = Size.of(radius=0.15 if len(measurements[0][1]) == 3 else (0.1, 0.2))
+    motion = Motion(measurements[0], size)
     for measurement in measurements[1:]:
         motion.correct(measurement)
     return motion
@@ -15,7 +22,7 @@ def run(measurements):
 
 def along(path, times):
     rng = np.random.default_rng(0)
-    return [Measurement(t, rng.multivariate_normal(path(t), NOISE), NOISE) for t in times]
+    return [measured(t, rng.multivariate_normal(path(t), NOISE), NOISE) for t in times]
 
 
 def test_a_late_measurement_gives_what_it_would_have_given_on_time():
@@ -43,7 +50,7 @@ def test_the_size_is_the_weighted_mean_of_its_measurements():
     radii, deviations = rng.normal(0.15, 0.003, 50), rng.uniform(0.002, 0.004, 50)
     motion = run(
         [
-            Measurement(k / 10, np.array([3, 0, 0, radius]), np.eye(4) * deviation**2)
+            measured(k / 10, np.array([3, 0, 0, radius]), np.eye(4) * deviation**2)
             for k, (radius, deviation) in enumerate(zip(radii, deviations, strict=True))
         ]
     )
@@ -52,7 +59,7 @@ def test_the_size_is_the_weighted_mean_of_its_measurements():
 
 
 def test_noise_free_measurements_at_one_instant_stay_finite():
-    exact = Measurement(5.0, np.array([4e5, 5e6, 10.0]), np.zeros((3, 3)))
+    exact = measured(5.0, np.array([4e5, 5e6, 10.0]), np.zeros((3, 3)))
     estimate = run([exact] * 20).newest
     assert np.isfinite(estimate.covariance).all()
-    assert estimate.mean[:3] == pytest.approx(exact.values, abs=1e-6)
+    assert estimate.mean[:3] == pytest.approx(exact[1], abs=1e-6)
