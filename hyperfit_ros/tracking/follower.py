@@ -103,11 +103,12 @@ class Follower:
         assert self.estimate
         sighting = self._measure(self.estimate, self.error, None, patch, sweep, seen)
         if sighting and sighting.central:
-            return self._accept(sighting, sweep, seen)
-        if sighting:
+            self._accept(sighting, sweep, seen)
+        elif sighting:
             # The gate's edge can carve a likeness of the target out of a wall. Look again.
             self.adopt(sighting.fit, patch.time, True, sweep, seen)
-        return None if self.fit else self._coast(patch, sweep)
+        if not self.fit:
+            self._coast(sweep)
 
     def adopt(
         self, find: Fit, time: float, continues: bool, sweep: Sweep, seen: list[Follower]
@@ -174,7 +175,7 @@ class Follower:
         self.leads.vanished, self.leads.last_search, self.error = False, -math.inf, 0.0
         seen.append(self)
 
-    def _coast(self, patch: Patch, sweep: Sweep) -> None:
+    def _coast(self, sweep: Sweep) -> None:
         """Tell a target that is hidden from one that is no longer where it was expected."""
         assert self.motion
         view = self.views[sweep.sensor]
@@ -182,7 +183,8 @@ class Follower:
             # The last glimpse of a vanishing target is the likeliest to be off.
             self.motion.retract(view.last_seen)
         self.estimate = self._predict(sweep)
-        before, at, beyond = count_rays(sweep, patch, patch.center, self.estimate.mean[6:-3])
+        mean, time = self.estimate.mean, self.estimate.time
+        before, at, beyond = count_rays(sweep, mean[:3], time, mean[6:-3])
         if before > at + beyond:
             self.reason = f'hidden: {before} of {before + at + beyond} rays end in front of it'
         elif view.sees and not view.fading and before + at <= beyond / 4:

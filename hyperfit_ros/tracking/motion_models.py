@@ -39,7 +39,7 @@ SIZE_DRIFT = 1e-8
 """Relative variance that an estimated size gains per second; it lets early errors fade."""
 FLOOR = 0.2
 """Share of one fit's variance below which no reported estimate goes. While the same rays meet the
-same spots, up to that share of a fit's error recurs, and a longer average would be overconfident."""
+same spots, up to that share of its error recurs, and a longer average would be overconfident."""
 LEAST_VARIANCE = 1e-14
 """Added to a measurement's variances (m²), so that noise-free data keep P positive."""
 

@@ -101,13 +101,14 @@ class View:
                 f'the points scatter by {1e3 * sighting.noise:.0f} mm about the fit, but the '
                 f"sensor's noise is {1e3 * self.noise:.0f} mm: they lie on something else"
             )
-        _, at, beyond = count_rays(sweep, patch, sighting.center, sighting.fit.semi_axes.tolist())
+        axes = sighting.fit.semi_axes.tolist()
+        _, at, beyond = count_rays(sweep, sighting.center, patch.time, axes)
         if beyond > 1 + MOST_THROUGH * (at + beyond):
             raise FitError(f'{beyond} of {at + beyond} rays pass through the fitted shape')
         return sighting
 
     def absorb(self, sighting: Sighting, stamp: float) -> None:
-        _, _, _, time, self.window, _ = sighting.patch
+        _, _, _, time, self.window = sighting.patch
         self.pool.absorb(sighting.fit)
         self.sees, self.phase, self.last_seen = True, time - stamp, time
         self.fading = sighting.area < FADING_SHARE * self.area
@@ -120,7 +121,7 @@ class View:
 
 
 def count_rays(
-    sweep: Sweep, patch: Patch, center: list[float], semi_axes: list[float]
+    sweep: Sweep, center: list[float], time: float, semi_axes: list[float]
 ) -> tuple[int, int, int]:
     """Count the rays at a target's core that end before it, at it and beyond it."""
-    return sweep.count_rays(patch, center, CORE * semi_axes[0], DEPTH * semi_axes[-1])
+    return sweep.count_rays(center, time, CORE * semi_axes[0], DEPTH * semi_axes[-1])

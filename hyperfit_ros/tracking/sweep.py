@@ -23,8 +23,7 @@ NO_WINDOW = (0.0, 0.0)
 LONGEST_SWEEP = 3600.0
 """Seconds. Greater offsets are absolute times or nanoseconds that were passed by mistake."""
 _NO_TIMES = (0, 0, 0, 0, 0, 0, 0)
-_IDENTITY = np.eye(4)
-_AT_REST = np.array([_IDENTITY] * 2)
+_AT_REST = np.array([np.eye(4)] * 2)
 ZERO = (0, 0, 0)
 _AT_ZERO = np.zeros(3)
 _SPARE = [0.0] * (WIDTH - STOP)
@@ -39,7 +38,6 @@ class Patch(NamedTuple):
     """The gate's centre at `time`."""
     time: float
     window: Window
-    pose: np.ndarray
 
 
 class Scratch:
@@ -111,7 +109,8 @@ class Sweep:
     def pose_at(self, time: float) -> np.ndarray:
         """Return the 4x4 map from the cloud's frame to the tracking frame."""
         if callable(self._pose) and self.duration:
-            return _rigid(self._pose(time))[0]
+            first, last = self.stamp + self._clock[2], self.stamp + self._clock[3]
+            return _rigid(self._pose(min(max(time, first), last)))[0]
         return self._poses[0]
 
     def roughly_mapped(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -128,13 +127,13 @@ class Sweep:
         patches, start = [], 0
         for entries in table.tolist()[:count]:
             stop, time = int(entries[STOP]), self.stamp + entries[WHEN]
-            inside, origin, pose = points[start:stop], self.origin, _IDENTITY
-            if self._pose is not None:
+            inside, origin = points[start:stop], self.origin
+            if self._pose is not None and stop > start:
                 pose = self.pose_at(time)
                 rotation, translation = pose[:3, :3], pose[:3, 3]
                 inside, origin = inside @ rotation.T + translation, rotation @ origin + translation
             window = entries[WINDOW], entries[WINDOW + 1]
-            patches.append(Patch(inside, origin, entries[:3], time, window, pose))
+            patches.append(Patch(inside, origin, entries[:3], time, window))
             start = stop
         return patches
 
@@ -156,11 +155,11 @@ class Sweep:
         return count_returns(self._points, self.origin, pose, np.array(corners), float(margin))
 
     def count_rays(
-        self, patch: Patch, center: list[float], width: float, depth: float
+        self, center: list[float], time: float, width: float, depth: float
     ) -> tuple[int, int, int]:
         """Count the rays within `width` of a place that end before, within and beyond `depth`."""
-        local = (center - patch.pose[:3, 3]) @ patch.pose[:3, :3]
-        when = patch.time - self.stamp
+        pose = self.pose_at(time)
+        local, when = (center - pose[:3, 3]) @ pose[:3, :3], time - self.stamp
         return count_rays(
             self._points, self._times, self._clock, self.origin, local, when, width, depth
         )

@@ -6,6 +6,7 @@ import pytest
 from benchmarks.tracking_scenes import fitted, line, still
 from hyperfit_ros import simulation as sim
 from hyperfit_ros.tracking import Box, Target, Tracker, acquisition
+from hyperfit_ros.tracking.detection import Search
 from test.tracking.helpers import PLACE, RADIUS, SECTOR, cap, scene_of, tracker_of, worst_error
 
 
@@ -21,6 +22,14 @@ def test_a_confirmed_track_coasts_then_drops_then_is_found_again():
 
 def test_a_single_sighting_is_soon_forgotten():
     assert states(tracker_of(), [cap()] + [[]] * 7)[-1] == 'searching'
+
+
+def test_a_track_that_searches_do_not_confirm_is_dropped(monkeypatch):
+    tracker, scene = tracker_of(), scene_of(still(PLACE))
+    assert fitted(scene.play(tracker, 1)['ball'])
+    monkeypatch.setattr(acquisition, 'search', lambda *_, **__: Search([], 'nothing', {}))
+    steps = scene.play(tracker, 7, start=0.1)['ball']
+    assert [step.track.state for step in steps] == ['tracking'] * 5 + ['searching'] * 2
 
 
 @pytest.mark.parametrize(
@@ -114,9 +123,9 @@ def test_absent_targets_take_turns_and_do_not_starve_a_present_one(monkeypatch):
     absent = [Target(f'absent{k}', radius=0.3 + k / 20) for k in range(6)]
     tracker = Tracker([Target('ball', radius=RADIUS), *absent])
     scene = scene_of(still(PLACE))
-    assert len(fitted(scene.play(tracker, 3)['ball'])) == 3
+    assert len(fitted(scene.play(tracker, 5)['ball'])) == 5
     searched.clear()
-    assert len(fitted(scene.play(tracker, 6, start=0.3)['ball'])) == 6
+    assert len(fitted(scene.play(tracker, 6, start=0.5)['ball'])) == 6
     assert sorted(searched) == [target.radius for target in absent]
 
 

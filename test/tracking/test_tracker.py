@@ -7,7 +7,7 @@ from hyperfit_ros import limits
 from hyperfit_ros import simulation as sim
 from hyperfit_ros.io.cloud import view_cloud
 from hyperfit_ros.io.layouts import LAYOUTS, plain_message
-from hyperfit_ros.tracking import Box, Target
+from hyperfit_ros.tracking import Box, Target, Tracker
 from test.tracking.helpers import PLACE, RADIUS, SECTOR, cap, tracker_of
 
 
@@ -31,6 +31,24 @@ def test_a_cloud_of_the_ball_alone_gives_a_fit_at_once(radius):
     assert track.radius == pytest.approx(RADIUS, abs=0.003)
     assert track.covariance.shape == (7, 7)
     assert (track.covariance[6, 6] == 0) == (radius == RADIUS)
+
+
+@pytest.mark.parametrize('seed', range(4))
+def test_a_cloud_of_an_ellipsoid_alone_gives_a_fit_at_once(seed):
+    rng = np.random.default_rng(seed)
+    egg = sim.Ellipsoid(PLACE, (0.15, 0.2, 0.3), sim.random_rotation(rng))
+    tracker = Tracker([Target('egg', semi_axes=(0.3, 0.15, 0.2))])
+    track = tracker.update(SECTOR.scan([egg], rng).returns(), 0.0)['egg']
+    assert track.center == pytest.approx(PLACE, abs=0.01)
+
+
+@pytest.mark.parametrize('radius', [RADIUS, (0.1, 0.25)])
+def test_a_cloud_of_a_box_alone_gives_nothing(radius):
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        box = sim.Cuboid(PLACE, (0.25, 0.25, 0.25), sim.random_rotation(rng))
+        points = SECTOR.scan([box], rng).returns()
+        assert tracker_of(radius=radius).update(points, 0.0)['ball'].fit is None
 
 
 @pytest.mark.parametrize('layout', LAYOUTS)
