@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from hyperfit_ros.tracking.point_times import PointTimes
 
 DATATYPES = dict(enumerate(['i1', 'u1', 'i2', 'u2', 'i4', 'u4', 'f4', 'f8', 'i8', 'u8'], start=1))
 """NumPy's code for each `PointField.datatype`."""
+_FIELD_KEY = attrgetter('name', 'offset', 'datatype')
 
 
 class Cloud(NamedTuple):
@@ -55,24 +57,31 @@ def view_cloud(message: Any) -> Cloud:
         return Cloud(np.empty((0, 3), np.float32), None, stamp, header.frame_id)
 
     step = message.point_step
-    fields = tuple([(field.name, field.offset, field.datatype) for field in message.fields])
-    axes, axis_step, time = _layout(fields, step, bool(message.is_bigendian))
+    axes, axis_step, time = _layout(
+        tuple(map(_FIELD_KEY, message.fields)), step, message.is_bigendian
+    )
     data = memoryview(message.data).toreadonly()
+    shape: tuple[int, ...] = (columns,)
+    strides: tuple[int, ...] = (step,)
     row_step = _row_step(rows, columns * step, message.row_step, data.nbytes)
-    shape = (columns,) if rows == 1 else (rows, columns)
-    strides = (step,) if rows == 1 else (row_step, step)
-
-    def column(field: _Field) -> np.ndarray:
-        return np.ndarray(shape, field.dtype, data, field.offset, strides)
+    if rows > 1:
+        shape, strides = (rows, columns), (row_step, step)
 
     points: np.ndarray
     if axis_step is None:
         with np.errstate(invalid='ignore'):  # widening a signalling NaN
-            points = np.stack([column(axis) for axis in axes], axis=-1)
+            parts: list[np.ndarray] = [
+                np.ndarray(shape, dtype, data, offset, strides) for _, offset, dtype in axes
+            ]
+            points = np.stack(parts, axis=-1)
         points.flags.writeable = False
     else:
-        points = np.ndarray((*shape, 3), axes[0].dtype, data, axes[0].offset, (*strides, axis_step))
-    times = read_times(time.name, column(time), stamp) if time else None
+        _, offset, dtype = axes[0]
+        points = np.ndarray(shape + (3,), dtype, data, offset, strides + (axis_step,))
+    times = None
+    if time:
+        name, offset, dtype = time
+        times = read_times(name, np.ndarray(shape, dtype, data, offset, strides), stamp)
     return Cloud(points, times, stamp, header.frame_id)
 
 
@@ -103,6 +112,8 @@ def _layout(fields: tuple[tuple[str, int, int], ...], step: int, big_endian: boo
             raise InputError(f'fields {before.name} and {after.name} overlap')
     even = x.dtype == y.dtype == z.dtype and y.offset - x.offset == z.offset - y.offset
     time = next((locate(name) for name in TIME_FIELDS if name in listed), None)
+    if time and time.dtype.itemsize < 4:  # too short for nanoseconds, and no other unit is usual
+        time = None
     return _Layout(axes, y.offset - x.offset if even else None, time)
 
 

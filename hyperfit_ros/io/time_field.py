@@ -17,33 +17,37 @@ TIME_FIELDS = ('t', 'time', 'timestamp', 'time_stamp', 'offset_time', 'time_offs
 _UNITS = (1.0, 1e-3, 1e-6, 1e-9)
 # Seconds. Sweeps last 0.02 to 1 s, and units lie 1000 apart, so only one unit gives such a span.
 _LONGEST_SWEEP = 2.0
-# Points looked at. Prime, so that they do not all fall in one column of an organised cloud.
-_SAMPLES = 13
+# Points looked at when three do not suffice. Prime, so that they fall in different columns.
+_SAMPLES = 61
 
 
 def read_times(name: str, raw: np.ndarray, stamp: float) -> PointTimes | None:
     """Interpret a time field as offsets from `stamp`; None if it holds no usable times."""
-    if raw.itemsize < 4:
-        return None
     # Missing returns carry zero or NaN, whatever the convention.
-    sample = raw.flat[:: max(1, (raw.size - 1) // _SAMPLES)].tolist()
-    sample = [value for value in sample if value and math.isfinite(value)]
-    low, high = (min(sample), max(sample)) if len(sample) > 2 else _extremes(raw)
-    peak = max(-low, high)
-    units = _UNITS if raw.dtype.kind == 'f' else _UNITS[-1:]
+    last = raw.size - 1
+    a, b, c = raw.item(last * 2 // 7), raw.item(last * 2 // 3), raw.item(last)
+    if a and b and c and math.isfinite(a + b + c):
+        low, _, high = sorted((a, b, c))
+    else:
+        low, high = _extremes(raw.flat[:: 1 + last // _SAMPLES]) or _extremes(raw) or (0, 0)
+    peak = -low if -low > high else high
+
+    units = _UNITS if isinstance(a, float) else _UNITS[-1:]
+    if peak * units[0] <= _LONGEST_SWEEP < stamp / 2:  # what most drivers send
+        return PointTimes(raw, units[0], 0.0) if peak else None
     for unit in units:
-        first, last = low * unit, high * unit
-        # Just after a simulated clock starts, absolute times are as small as offsets.
-        named_absolute = name.startswith('timestamp') and abs(first - stamp) < first
-        near_stamp = stamp - _LONGEST_SWEEP <= first <= last <= stamp + _LONGEST_SWEEP
-        if near_stamp and (named_absolute or stamp > 2 * _LONGEST_SWEEP):
-            return PointTimes(raw, unit, stamp / unit)
+        if stamp - _LONGEST_SWEEP <= low * unit <= high * unit <= stamp + _LONGEST_SWEEP:
+            # Just after a simulated clock starts, absolute times are as small as offsets.
+            nearer = abs(low * unit - stamp) < low * unit
+            if stamp / 2 > _LONGEST_SWEEP or (nearer and name.startswith('timestamp')):
+                return PointTimes(raw, unit, stamp / unit)
 
     # Offsets are small or start near zero. Anything else is on a clock that the header does not
     # use, and such drivers stamp the start of the scan.
     zero = 0.0
     if peak * units[0] > _LONGEST_SWEEP and low > high - low:
-        zero, high = _extremes(raw)
+        low, high = _extremes(raw) or (low, high)
+        zero = low if low > high - low else 0.0
         peak = high - zero
     for unit in units:
         if 0 < peak * unit <= _LONGEST_SWEEP:
@@ -51,6 +55,6 @@ def read_times(name: str, raw: np.ndarray, stamp: float) -> PointTimes | None:
     return None
 
 
-def _extremes(raw: np.ndarray) -> tuple[float, float]:
+def _extremes(raw: np.ndarray) -> tuple[float, float] | None:
     values = raw[np.isfinite(raw) & (raw != 0)]
-    return (float(values.min()), float(values.max())) if values.size else (0.0, 0.0)
+    return (float(values.min()), float(values.max())) if values.size else None
