@@ -118,7 +118,7 @@ class Scene:
 def crossing() -> Scene:
     """Two equal balls cross at 0.8 m/s before a turning robot. A screen then hides one for 1 s."""
     paths = {
-        'near': line((3.7, -1.2, 0), (0, 0.8, 0)),
+        'near': line((3.3, -1.2, 0), (0, 0.8, 0)),
         'far': line((4.4, 1.6, 0), (0, -0.8, 0)),
     }
     screen = sim.Cuboid((3.75, -0.95, 0), (0.05, 1.0, 2.0))

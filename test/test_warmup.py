@@ -16,7 +16,7 @@ before = signatures()
 scene = crossing()
 targets = [Target('a', radius=0.15), Target('b', radius=(0.1, 0.2))]
 tracker = Tracker([*targets, Target('c', semi_axes=(0.14, 0.15, 0.16))])
-tracker.seed((3.6, -1.2, 0), 'b')
+tracker.seed((3.2, -1.2, 0), 'b')
 for scan, layout in zip(scene.scans(len(LAYOUTS)), LAYOUTS):
     cloud = view_cloud(plain_message(scan.points, scan.times, layout, scan.stamp))
     tracker.update(cloud.points, cloud.stamp, times=cloud.times, sensor_pose=scene.pose)

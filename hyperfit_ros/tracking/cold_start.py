@@ -13,7 +13,7 @@ SEED_REACH = 2.2
 """Radii from a point on a target's surface that hold all of it."""
 LONE_SHARE = 0.7
 """Share of a cloud's returns that must lie on a target for the cloud to be that target."""
-LONE_NOISE = 0.15
+LONE_NOISE = 0.2
 """Radii. With no surroundings to judge by, a rougher surface could be any lump."""
 SAMPLE = 64
 
@@ -34,9 +34,11 @@ def fit_alone(target: Target, sweep: Sweep) -> tuple[Fit, float] | None:
     if np.mean(np.abs(sample - middle).max(axis=1) < SEED_REACH * target.size.largest) < LONE_SHARE:
         return None
     found = fit_near(target, sweep.roughly_mapped(middle)[0].tolist(), sweep)
-    if not found or found[0].sigma_range > LONE_NOISE * found[0].semi_axes[0]:
+    if not found:
         return None
-    return found if found[0].inliers >= LONE_SHARE * sweep.count_returns(None, 0)[0] else None
+    fit = found[0]
+    smooth = fit.sigma_range + 2 * fit.sigma_lateral < LONE_NOISE * fit.semi_axes[0]
+    return found if smooth and fit.inliers >= LONE_SHARE * sweep.count_returns(None, 0)[0] else None
 
 
 def fit_near(target: Target, place: list[float], sweep: Sweep) -> tuple[Fit, float] | None:

@@ -11,7 +11,7 @@ import numpy as np
 from hyperfit_ros.errors import FitError
 from hyperfit_ros.fitting import EllipsoidFit, Fit
 from hyperfit_ros.tracking.motion import Estimate, Motion, measurement_of
-from hyperfit_ros.tracking.sighting import Sighting, View, count_rays
+from hyperfit_ros.tracking.sighting import Sighting, View, check_size, count_rays
 from hyperfit_ros.tracking.sweep import NO_WINDOW, Patch, Sweep
 from hyperfit_ros.tracking.target import Target, Track
 
@@ -143,6 +143,8 @@ class Follower:
             sighting = view.measure(size, shape, patch, error, sweep, find is None)
             if roi and sighting.center not in roi:
                 raise FitError(outside_roi(sighting.center))
+            if not size.known and self.settled:
+                check_size(sighting.fit, guess)
             for other in seen:
                 if other.overlaps(sighting.center, sighting.radius):
                     raise FitError(f'the points there belong to {other.target.name}')

@@ -29,6 +29,8 @@ FADING_SHARE = 0.8
 """With less of its usual points than this, a target may be on its way behind something."""
 MOST_NOISE = 2.5
 """Multiple of the sensor's noise past which the points lie on some other shape."""
+SIZE_PLAY, SIZE_DEVIATIONS = 0.1, 3.0
+"""A fit's size may differ from its track's by this share, plus this many deviations."""
 CORE, DEPTH = 0.7, 1.5
 """Rays this many radii from the centre must end within that many, whatever their width."""
 MOST_THROUGH = 0.25
@@ -118,6 +120,16 @@ class View:
 
     def miss(self) -> None:
         self.sees, self.fading, self.window = False, False, NO_WINDOW
+
+
+def check_size(fit: Fit, estimate: Estimate) -> None:
+    """Refuse a fit whose estimated size is not the track's: it has taken in something else."""
+    for axis, (found, known) in enumerate(zip(fit.semi_axes.tolist(), estimate.mean[6:-3], strict=False)):
+        excess = abs(found - known) - SIZE_PLAY * known
+        if excess > 0:
+            variance = fit.covariance[3 + axis, 3 + axis] + estimate.covariance[6 + axis, 6 + axis]
+            if excess > SIZE_DEVIATIONS * math.sqrt(variance):
+                raise FitError(f"the fit's size is {found:.3f} m, but the target's is {known:.3f} m")
 
 
 def count_rays(

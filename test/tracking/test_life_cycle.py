@@ -36,7 +36,7 @@ def test_a_track_that_searches_do_not_confirm_is_dropped(monkeypatch):
     'occluder',
     [
         [sim.Cylinder((2.68, 0, -1), (2.68, 0, 2), RADIUS)],
-        [sim.Cuboid((2.8, 0, 0), (0.04, 0.7, 2))],
+        [sim.Cuboid((2.68, 0, 0), (0.04, 0.7, 2))],
         sim.person((2.65, 0, -1.2), np.pi),
     ],
     ids=['pillar', 'board', 'person'],
