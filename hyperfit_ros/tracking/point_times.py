@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -38,13 +39,9 @@ class PointTimes:
 
         Drivers that give absolute times leave them at 0 in missing returns; those do not count.
         """
-        raw = np.array(self.raw, dtype=np.float64)
-        known = np.isfinite(raw)
-        if self.zero:
-            known &= raw != 0
-        if not known.all():
-            raw = raw[known]
-        if not raw.size:
-            return 0.0, 0.0
-        first, last = float(raw.min()), float(raw.max())
+        raw = np.array(self.raw).ravel()
+        first, last = (float(raw.min()), float(raw.max())) if raw.size else (math.nan, math.nan)
+        if not math.isfinite(last - first) or (self.zero and first == 0):
+            raw = raw[np.isfinite(raw) & (raw != 0 if self.zero else True)]
+            first, last = (float(raw.min()), float(raw.max())) if raw.size else (self.zero,) * 2
         return (first - self.zero) * self.scale, (last - self.zero) * self.scale

@@ -109,8 +109,7 @@ class Sweep:
     def pose_at(self, time: float) -> np.ndarray:
         """Return the 4x4 map from the cloud's frame to the tracking frame."""
         if callable(self._pose) and self.duration:
-            first, last = self.stamp + self._clock[2], self.stamp + self._clock[3]
-            return _rigid(self._pose(min(max(time, first), last)))[0]
+            return _rigid(self._pose(time))[0]
         return self._poses[0]
 
     def roughly_mapped(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -158,8 +157,9 @@ class Sweep:
         self, center: list[float], time: float, width: float, depth: float
     ) -> tuple[int, int, int]:
         """Count the rays within `width` of a place that end before, within and beyond `depth`."""
-        pose = self.pose_at(time)
-        local, when = (center - pose[:3, 3]) @ pose[:3, :3], time - self.stamp
+        when = min(max(time - self.stamp, self._clock[2]), self._clock[3])
+        pose = self.pose_at(self.stamp + when)
+        local = (center - pose[:3, 3]) @ pose[:3, :3]
         return count_rays(
             self._points, self._times, self._clock, self.origin, local, when, width, depth
         )
