@@ -1,14 +1,13 @@
 # Each target makes its own virtual environment. With a ROS sourced, that builds on it; without,
 # it gets ROS 2 Jazzy from wheels.
+PYTHON ?= python3
 ifdef ROS_DISTRO
-PYTHON ?= /usr/bin/python3
 VENV ?= .venv-$(ROS_DISTRO)
 VENV_OPTIONS := --system-site-packages
 EXTRAS := test,lint
 # Compiled ROS packages need the NumPy that they were built with.
 PINS := $(shell $(PYTHON) -c 'import numpy; print("numpy==" + numpy.__version__)')
 else
-PYTHON ?= python3
 VENV ?= .venv
 EXTRAS := test,lint,ros-wheels
 endif

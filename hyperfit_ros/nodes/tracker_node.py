@@ -62,7 +62,10 @@ class TrackerNode(Node):
         self._feed = CloudFeed(self, settings, self._frames, self._process, self._reset)
         Diagnostics(self, self._statuses)
         steady_timer(self, 1.0, self._draw_while_idle)
-        self.get_logger().info(f'ready: looking for {", ".join(names)}')
+        sought = ', '.join(
+            f'{target.name} (size {target.size} m)' for target in self.tracker.targets
+        )
+        self.get_logger().info(f'ready: looking for {sought}')
 
     def _optional_topic(self, name: str) -> Any:
         try:

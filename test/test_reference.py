@@ -1,0 +1,44 @@
+"""The reference page and the shipped files agree with the code."""
+
+import re
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+import yaml
+
+import hyperfit_ros
+from hyperfit_ros import limits
+from hyperfit_ros.nodes import lidar_settings, mag_settings, sim_settings, tracker_settings
+from hyperfit_ros.settings import markdown_table
+
+ROOT = Path(__file__).parents[1]
+PAGE = (ROOT / 'docs' / 'reference.md').read_text(encoding='utf-8')
+NODES = tracker_settings, mag_settings, lidar_settings, sim_settings
+
+
+@pytest.mark.parametrize(
+    'settings', [*(node.SETTINGS for node in NODES), tracker_settings.TARGET_SETTINGS]
+)
+def test_page_holds_each_nodes_parameter_table(settings):
+    table = markdown_table(settings)
+    if table not in PAGE:
+        pytest.fail(f'docs/reference.md should hold this table:\n\n{table}', pytrace=False)
+
+
+def test_page_names_every_public_call_and_limit():
+    assert [name for name in hyperfit_ros.__all__ if f'`{name}' not in PAGE] == []
+    bounds = {name: value for name, value in vars(limits).items() if name.startswith('MAX_')}
+    assert [name for name, value in bounds.items() if f' {value:,}' not in PAGE] == []
+
+
+def test_package_metadata_has_one_version():
+    version = ElementTree.parse(ROOT / 'package.xml').findtext('version')
+    assert version == hyperfit_ros.__version__
+    assert re.search(r"version='(.*)'", (ROOT / 'setup.py').read_text())[1] == version
+
+
+@pytest.mark.parametrize('path', sorted(ROOT.glob('config/*.rviz')), ids=lambda path: path.stem)
+def test_rviz_config_shows_the_nodes_markers(path):
+    displays = yaml.safe_load(path.read_text())['Visualization Manager']['Displays']
+    assert any(d['Topic']['Value'].endswith('/markers') for d in displays if 'Topic' in d)
