@@ -67,7 +67,14 @@ def _sphere_guess(model: Model, sample: Array) -> Guess:
         raise Refusal('too few points lie on any shape of that size')
     if not size.is_sphere:
         return Guess(found[:d], radius, max(sigma, 0.15 * radius), 0.2)
-    return Guess(found[:d], radius, sigma, min(outliers, 0.3))
+    center = found[:d]
+    if model.prior == state.COSINE:  # from inside, the rim grows to the ball but not into its stand
+        from hyperfit_ros.fitting.model import TUNE
+        towards = (model.origin - center) / np.linalg.norm(model.origin - center)
+        shrink = radius - max(radius - min((1-TUNE[15]) * radius, sigma), size.smallest)
+        center, radius = center + shrink * towards, radius - shrink
+        return Guess(center, radius, max(sigma,shrink), min(outliers, 0.3), 0.5 * sigma)
+    return Guess(center, radius, sigma, min(outliers, 0.3))
 
 
 def _ellipsoid_guess(model: Model, sample: Array) -> Guess:

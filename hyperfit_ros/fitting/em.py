@@ -21,11 +21,10 @@ from hyperfit_ros.jit import kernel
     STRAIN,  # how many deviations the size would move, were it free
     FREE_SIZE,  # the factor by which it would change
     SIDEDNESS,  # the length of the inliers' mean u
-    REACHED,  # the share of the rim that rays reached
     RANGE_INFORMATION,
     LATERAL_INFORMATION,
     REPORT,
-) = range(11)
+) = range(10)
 """Places in the report. From REPORT on come the semi-axes, the rotation and the covariance."""
 
 _SLACK = 0.2
@@ -87,7 +86,7 @@ def maximise(
     best, older, fallback = past[0], past[1], past[2]
     copy(theta, best)
     best_value, gain = -np.inf, 0.0
-    length, reached, floor = np.inf, 1.0, -np.inf
+    length, ceiling, floor = np.inf, np.inf, -np.inf
     likelihood = inliers = moved = 0.0
     halvings = plain = passes = 0  # `plain` counts the EM steps in a row
     newton, done = model.method == state.NEWTON or rays, False
@@ -98,7 +97,7 @@ def maximise(
         passes += 1
         change = 0.0
         if model.prior == state.COSINE and length > _SETTLED and passes < 20 and not halvings:
-            reached, inliers, change = survey(
+            floor, ceiling, change = survey(
                 z,
                 weights,
                 inliers,
@@ -113,8 +112,6 @@ def maximise(
                 tilt,
             )
             best_value += change
-            spacing = math.sqrt(math.pi * max(reached, 0.25) / max(inliers, 1.0))
-            floor = math.log(min(tune[1] * spacing, math.exp(theta[LOG_RANGE]) * tune[3]))
             last_length = np.inf
         likelihood, inliers, strays = evaluate(
             z, uniform, clutter, origin, theta, axes, rotation, model, weights, sums
@@ -165,7 +162,9 @@ def maximise(
         free[noise + 1] = model.beam_noise
         room[0, noise] = math.log(state.MIN_SIGMA) - theta[LOG_RANGE]
         least = max(floor, theta[LOG_RANGE] + math.log(tune[2]), math.log(state.MIN_SIGMA))
-        room[0, noise + 1] = min(least - theta[LOG_LATERAL], 0.0)
+        room[0, noise + 1] = min(least - theta[LOG_LATERAL], 0.5 if length > _SETTLED else 0.0)
+        room[1, noise + 1] = max(ceiling - theta[LOG_LATERAL], -0.5)
+        room[0, noise + 1] = min(room[0, noise + 1], room[1, noise + 1])
         trust = 0.9 if length < 30.0 else 0.0
         steps.learn(
             sums,
@@ -208,7 +207,7 @@ def maximise(
                 best_value, plain = value + _SLACK, 3
 
     report = np.zeros(REPORT + d + d * d + noise * noise)
-    report[STEPS], report[INLIERS], report[REACHED] = passes, inliers, reached
+    report[STEPS], report[INLIERS] = passes, inliers
     report[FREE_SIZE] = 1.0
     if length >= 0.0:
         unit = np.zeros(size)

@@ -22,7 +22,7 @@ TAIL = 4.0
 
 NO_ORIGIN = np.zeros(0)
 NO_BELIEF = np.zeros(4)
-TUNE = np.array([0.66, 0.12, 0.02, 0.35, 3, 1, 0.5, 1, 0.3, 0.15, 1.5, 3, 0.35])
+TUNE = np.array([0.66, 0.125, 0.02, 0.03, 3, 1, 0.5, 1, 0.3, 0.15, 1.5, 3, 0.35,4,3,.85])
 
 
 class Guess(NamedTuple):

@@ -131,7 +131,7 @@ def best_rival(
             if trial == 4:  # a short tube, seen from all round
                 surface[d + 1 + j] = vectors[j, 0]
         surface[d] = 1.0
-        misfit = last = np.inf
+        misfit = previous = np.inf
         for _ in range(8 if trial else 3):
             measure(y, count, surface, rows)
             misfit = 0.0
@@ -145,12 +145,12 @@ def best_rival(
                 cylinder = misfit
                 for j in range(2 * d + 1):
                     winner[j] = surface[j]
-            if misfit > 0.9 * last or (not trial and bulge * total > _ROUND * misfit):
+            if misfit > 0.9 * previous or (not trial and bulge * total > _ROUND * misfit):
                 break
-            last = misfit
+            previous = misfit
             improve(rows, scaled, count, free if trial else free[: d + 1], surface)
         if not trial:
-            own = min(misfit, last)
+            own = min(misfit, previous)
             variance = own / max(total - d - 1.0, 1.0) + 1e-24
             if plane - own < max(_PLANE_LEAD[0], _PLANE_LEAD[1] * total) * variance:
                 reach = 3.0 * math.sqrt(max(values[0], variance * flat))
@@ -167,8 +167,16 @@ def best_rival(
     if cylinder - own > lead:
         return NONE
     measure(mapped, n, winner, rows)
-    reach, more = 3.0 * math.sqrt(cylinder / total), 0.0
+    reach = 3.0 * math.sqrt(cylinder / total)
+    within = beyond = 0.0  # second moments across the axis, which a thin stand barely adds to
     for i in range(n):
+        across = 0.0
+        for j in range(d):
+            k, last = (j + 1) % 3, (j + 2) % 3
+            side = winner[4 + k] * mean[last] - winner[4 + last] * mean[k]
+            across += side * (mapped[j, i] - mean[j])
         explained[i] = abs(rows[d + 2, i]) < reach
-        more += 1.0 - weights[i] if explained[i] and rows[d + 1, i] ** 2 > 0.5 else 0.0
-    return CYLINDER if own - cylinder > lead or more > _CONTINUES * inliers + 2.0 else NONE
+        within += weights[i] * across**2
+        if explained[i] and rows[d + 1, i] ** 2 > 0.5:
+            beyond += (1.0 - weights[i]) * across**2
+    return CYLINDER if own - cylinder > lead or beyond > _CONTINUES * within else NONE

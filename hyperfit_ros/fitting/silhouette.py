@@ -129,7 +129,17 @@ def survey(
     for kind in range(3):
         counts[kind, 0] = counts[kind, _SECTORS] = counts[kind, 0] + counts[kind, _SECTORS]
 
-    reached = seen = 0.0
+    usual = np.inf  # what touches most of the rim is the target itself, larger than thought
+    for k in range(_SECTORS):
+        below = 0
+        for other in range(_SECTORS):
+            below += counts[_TOUCHING, other] <= counts[_TOUCHING, k]
+        if below >= tune[13]:
+            usual = min(usual, counts[_TOUCHING, k])
+    reached = seen = contact = 0.0
+    for k in range(_SECTORS + 1):
+        counts[_TOUCHING, k] = max(counts[_TOUCHING, k] - tune[14] * usual - tune[9], 0.0)
+        contact += counts[_TOUCHING, k]
     for k in range(_SECTORS):  # one empty sector is only the gap between two rings
         beside = min(counts[_RIM, (k - 1) % _SECTORS], counts[_RIM, k + 1])
         if max(counts[_RIM, k], beside) > 0.5:
@@ -147,7 +157,7 @@ def survey(
             sector = int(turn)
             touching = counts[_TOUCHING, sector] * (sector + 1 - turn)
             touching += counts[_TOUCHING, sector + 1] * (turn - sector)
-            density = tune[4] * max(touching - tune[9], 0.0) / (area * 2.0 * depth)
+            density = tune[4] * touching / (area * 2.0 * depth)
             if a < 0.5 * depth and rho < 1.0 + _SKIRT:
                 density += tune[5] * skirt / (2.0 * math.pi * _SKIRT * 0.7)
             density /= n * volume
@@ -162,7 +172,7 @@ def survey(
         tilt[j] = 0.0
     per_sector = seen / max(reached, 1.0)
     for k in range(_SECTORS):
-        touched = tune[10] * max(counts[_TOUCHING, k] - tune[9], 0.0) / area * 0.5 * _ARC
+        touched = tune[10] * counts[_TOUCHING, k] / area * 0.5 * _ARC
         pressure = (
             tune[0] * clean * counts[_OPEN, k] * max(per_sector - touched, tune[12] * per_sector)
         )
@@ -179,4 +189,7 @@ def survey(
                 else:
                     for other in range(3):
                         tilt[3 + j if j == other else 5 + j + other] += push * frame[3, other]
-    return reached / _SECTORS, inliers, change
+    sigma = math.exp(theta[LOG_RANGE])
+    floor = tune[1] * math.sqrt(spacing * math.sqrt(max(reached / _SECTORS, 0.25)) * sigma)
+    ceiling = max(sigma, tune[3] * axes[1]) if contact > 0.01 * inliers else np.inf
+    return math.log(min(floor, sigma)), math.log(ceiling), change
