@@ -3,16 +3,26 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 from numpy import ndarray as Array
 
 from hyperfit_ros.errors import FitError
 from hyperfit_ros.fitting import ellipsoid_start, em, state
-from hyperfit_ros.fitting.model import NEAR, TAIL, Guess, Model, Solution, near_volume, solve
+from hyperfit_ros.fitting.model import (
+    NEAR,
+    NO_ORIGIN,
+    TAIL,
+    Guess,
+    Model,
+    Solution,
+    near_volume,
+    solve,
+)
 from hyperfit_ros.fitting.size import Size
 from hyperfit_ros.fitting.sphere_start import propose
-from hyperfit_ros.fitting.verdict import Refusal, fewest_points, judge
+from hyperfit_ros.fitting.verdict import Refusal, compare_rivals, fewest_points, judge
 from hyperfit_ros.fitting.warm import orient
 
 _SAMPLE = 3000
@@ -21,7 +31,13 @@ _SAMPLE = 3000
 _ROUNDS = 6
 """Floors, walls and poles that may be set aside before giving up."""
 
-_CLEAN = (0.1, 0.1)
+_PICKING = 25.0
+"""The log-likelihood that a shape which calls nearly all points outliers gains by luck."""
+
+_SHRINK = 0.15
+"""The most by which a start in a scan is made smaller, as a share of its radius."""
+
+_CLEAN = (0.1, 0.15)
 """With fewer outliers and less noise (in least semi-axes) than this, no other start is tried."""
 
 
@@ -59,61 +75,121 @@ def _lacks_orientation(model: Model, guess: Guess) -> bool:
     return model.size.known and not model.size.is_sphere and isinstance(guess.shape, float)
 
 
-def _sphere_guess(model: Model, sample: Array) -> Guess:
+def _proposal(model: Model, sample: Array, robust: bool) -> Guess:
     size, d = model.size, sample.shape[1]
-    found = propose(sample, model.origin, size.smallest, size.largest, model.robust)
+    found = propose(sample, model.origin, size.smallest, size.largest, robust)
     radius, sigma, outliers = found[d:].tolist()
     if math.isnan(radius):
         raise Refusal('too few points lie on any shape of that size')
-    if not size.is_sphere:
-        return Guess(found[:d], radius, max(sigma, 0.15 * radius), 0.2)
-    center = found[:d]
-    if model.prior == state.COSINE:  # from inside, the rim grows to the ball but not into its stand
-        from hyperfit_ros.fitting.model import TUNE
-        towards = (model.origin - center) / np.linalg.norm(model.origin - center)
-        shrink = radius - max(radius - min((1-TUNE[15]) * radius, sigma), size.smallest)
-        center, radius = center + shrink * towards, radius - shrink
-        return Guess(center, radius, max(sigma,shrink), min(outliers, 0.3), 0.5 * sigma)
-    return Guess(center, radius, sigma, min(outliers, 0.3))
+    return Guess(found[:d], radius, sigma, outliers)
 
 
-def _ellipsoid_guess(model: Model, sample: Array) -> Guess:
-    """Run each start over the whole sample, and return where the best one ends."""
-    size, best = model.size, None
+def _start_in_scan(model: Model, sample: Array) -> Guess:
+    """Start a little inside the target: from there the rim grows to it, but not into its stand."""
+    center, radius, sigma, outliers, _ = _proposal(model, sample, model.robust)
+    if not model.size.is_sphere:
+        return Guess(center, radius, max(sigma, 0.15 * radius), 0.2)
+    shrink = min(_SHRINK * radius, sigma, radius - model.size.smallest)
+    center = center + shrink * (model.origin - center) / math.dist(model.origin, center)
+    return Guess(center, radius - shrink, sigma, min(outliers, 0.3), 0.5 * sigma)
+
+
+def _starts(model: Model, sample: Array) -> Iterator[Solution]:
+    """Run the EM over the whole sample from one start after another."""
+    size = model.size
+    if size.is_sphere:
+        guess = _proposal(model, sample, False)
+        yield solve(model, sample, guess, near_volume(guess, sample.shape[1]))
+        if model.robust:
+            yield solve(model, sample, _proposal(model, sample, True), _volume(sample))
+        return
     loose = Size(False, 0.5 * size.smallest, 2 * size.largest)
-    rough = model._replace(size=loose, tolerance=0.1, max_steps=100)
-    volume = None
+    rough, volume = model._replace(size=loose, tolerance=0.1, max_steps=100), _volume(sample)
     for guess in ellipsoid_start.guesses(sample, model.robust):
-        volume = volume or near_volume(guess, sample.shape[1]) / 2
-        trial = solve(rough, sample, guess, volume)
-        if best is None or trial.evidence > best.evidence + 1:
-            best = trial
-        if (
-            best.report[em.LENGTH] < rough.tolerance
-            and best.theta[state.OUTLIERS] < _CLEAN[0]
-            and best.sigma < _CLEAN[1] * best.axes[0]
-        ):
+        yield solve(rough, sample, guess, volume)
+
+
+def _merit(solution: Solution) -> float:
+    """Return the log-likelihood, less what picking inliers from the points may gain by luck."""
+    if solution.evidence == -math.inf:
+        return -math.inf
+    return solution.report[em.LIKELIHOOD] - _PICKING * solution.theta[state.OUTLIERS]
+
+
+def _clean(solution: Solution) -> bool:
+    thin = solution.sigma < _CLEAN[1] * solution.axes[0]
+    return thin and solution.theta[state.OUTLIERS] < _CLEAN[0] and solution.evidence > -math.inf
+
+
+def _volume(sample: Array) -> float:
+    """Return the volume of the box that has the sample's covariance."""
+    x = sample - np.ones(len(sample)) @ sample / len(sample)
+    scatter = 12 * x.T @ x / len(x)
+    return math.sqrt(np.linalg.det(scatter + 1e-3 * scatter.trace() * np.eye(len(scatter)))) or 1.0
+
+
+def _solve_round(model: Model, points: Array) -> Solution:
+    sample = np.ascontiguousarray(points[:: math.ceil(len(points) / _SAMPLE)])
+    if model.origin.size:
+        return solve_near(model, points, _start_in_scan(model, sample))
+    best = None
+    for solution in _starts(model, sample):
+        if best is None or _merit(solution) > _merit(best) + 1:
+            best = solution
+        if _clean(best):
             break
     assert best is not None
-    return best.as_guess() if np.isfinite(best.theta).all() else guess
+    finished = (
+        model.size.is_sphere and len(sample) == len(points) and (_clean(best) or not model.robust)
+    )
+    if finished or not np.isfinite(best.theta).all():
+        return best._replace(weights=np.resize(best.weights, len(points)))
+    guess = best.as_guess()
+    return solve_near(model, points, guess._replace(outliers=min(guess.outliers, 0.5)))
+
+
+def _check_apart(solution: Solution, points: Array, rest: Array) -> None:
+    """Refuse a shape made of the noisy fringe of something that was set aside."""
+    guess = solution.as_guess()
+    aside = np.count_nonzero(_radii(points, guess, 1) < 1) - np.count_nonzero(
+        _radii(rest, guess, 1) < 1
+    )
+    if aside > solution.weights.sum():
+        raise Refusal('only the fringe of another surface is left')
+
+
+def _as_a_whole(model: Model, points: Array) -> str | None:
+    """Say so if the points, taken all together, are one ring, a plane or a pole."""
+    sample = np.ascontiguousarray(points[:: math.ceil(len(points) / _SAMPLE)])
+    d = sample.shape[1]
+    extent = math.sqrt(sample.var(axis=0).sum())
+    found = propose(sample, NO_ORIGIN, 0.0, 3 * extent, False)
+    if not found[d] > 0:
+        return 'too few points: they all coincide'
+    everything = np.ones(len(sample))
+    sphere = Solution(found, everything, found, found[:d], np.full(d, found[d]), np.eye(d))
+    try:
+        compare_rivals(model, sphere, sample)
+    except Refusal as refusal:
+        return str(refusal)
+    return None
 
 
 def solve_cold(model: Model, points: Array) -> Solution:
     """Find and fit the shape. The result does not depend on the points' order, place or scale."""
     n, d = points.shape
     x = points - np.ones(n) @ points / n
-    left = np.argsort(np.einsum('ij,ij->i', x, x))
+    left = order = np.argsort(np.einsum('ij,ij->i', x, x))
     first: FitError | None = None
     for _ in range(_ROUNDS if model.robust else 1):
         rest = points.take(left, axis=0)
-        sample = np.ascontiguousarray(rest[:: math.ceil(len(rest) / _SAMPLE)])
         taken = np.ones(len(rest), bool)
         try:
-            from_sphere = model.size.is_sphere or model.origin.size
-            guess = (_sphere_guess if from_sphere else _ellipsoid_guess)(model, sample)
-            solution = solve_near(model, rest, guess)
+            solution = _solve_round(model, rest)
             taken = solution.weights > 0.5
             judge(model, solution, rest)
+            if len(rest) < n:
+                _check_apart(solution, points, rest)
         except Refusal as refusal:
             first = first or refusal
             if refusal.explained is not None:
@@ -125,4 +201,4 @@ def solve_cold(model: Model, points: Array) -> Solution:
             weights = np.zeros(n)
             weights[left] = solution.weights
             return solution._replace(weights=weights)
-    raise FitError(str(first))
+    raise FitError(_as_a_whole(model, points.take(order, axis=0)) or str(first))

@@ -8,7 +8,7 @@ import numpy as np
 
 from hyperfit_ros.fitting import state, steps
 from hyperfit_ros.fitting.algebra import Array, copy, solve
-from hyperfit_ros.fitting.likelihood import MEAN, SCORE, evaluate
+from hyperfit_ros.fitting.likelihood import SCORE, evaluate
 from hyperfit_ros.fitting.silhouette import survey
 from hyperfit_ros.fitting.state import LOG_LATERAL, LOG_RANGE, OUTLIERS, settle
 from hyperfit_ros.jit import kernel
@@ -20,11 +20,13 @@ from hyperfit_ros.jit import kernel
     EVIDENCE,  # the log-likelihood's lead over all points being outliers
     STRAIN,  # how many deviations the size would move, were it free
     FREE_SIZE,  # the factor by which it would change
-    SIDEDNESS,  # the length of the inliers' mean u
+    LIKELIHOOD,
+    CLEAR,  # the share of the rim at which the target's points end, with nothing touching
+    TOUCHED,  # the share that something touches
     RANGE_INFORMATION,
     LATERAL_INFORMATION,
     REPORT,
-) = range(10)
+) = range(12)
 """Places in the report. From REPORT on come the semi-axes, the rotation and the covariance."""
 
 _SLACK = 0.2
@@ -79,17 +81,19 @@ def maximise(
     theta[LOG_RANGE] -= log_scale
     theta[LOG_LATERAL] -= log_scale
 
-    sums, lower = np.zeros((4, size, size)), np.empty((size, size))
+    sums, lower = np.zeros((5, size, size)), np.empty((size, size))
     secant, last_length = np.zeros((2, size)), np.inf
     step, tilt, room = np.zeros(size), np.zeros(size), np.empty((2, size))
     free, past = np.empty(size, np.bool_), np.empty((3, theta.size))
     best, older, fallback = past[0], past[1], past[2]
+    report = np.zeros(REPORT + d + d * d + noise * noise)
     copy(theta, best)
     best_value, gain = -np.inf, 0.0
     length, ceiling, floor = np.inf, np.inf, -np.inf
     likelihood = inliers = moved = 0.0
     halvings = plain = passes = 0  # `plain` counts the EM steps in a row
     newton, done = model.method == state.NEWTON or rays, False
+    unshaped = False  # whether the prior has lost its say in the shape
     while True:
         settle(theta, axes, rotation, bounds, model.sphere)
         if done:
@@ -110,6 +114,7 @@ def maximise(
                 tune,
                 clutter,
                 tilt,
+                report[CLEAR:],
             )
             best_value += change
             last_length = np.inf
@@ -149,6 +154,11 @@ def maximise(
             length = np.nan
             break
 
+        if model.prior == state.FREE and length < _SETTLED and not unshaped:
+            unshaped = steps.prior_misfits(sums, inliers, math.exp(theta[LOG_RANGE]) / axes[0])
+            last_length = np.inf if unshaped else last_length
+        for j in range(noise if unshaped else 0):
+            tilt[j] = -sums[4, 0, j]
         row = 2 * d
         for j in range(size):
             sums[2, SCORE, j] += tilt[j]
@@ -165,6 +175,7 @@ def maximise(
         room[0, noise + 1] = min(least - theta[LOG_LATERAL], 0.5 if length > _SETTLED else 0.0)
         room[1, noise + 1] = max(ceiling - theta[LOG_LATERAL], -0.5)
         room[0, noise + 1] = min(room[0, noise + 1], room[1, noise + 1])
+        previous = length
         trust = 0.9 if length < 30.0 else 0.0
         steps.learn(
             sums,
@@ -187,11 +198,14 @@ def maximise(
             plain = 0
         copy(best, older)
         copy(theta, best)
-        best_value, gain = value if plain == 0 else -np.inf, 0.0
+        best_value, gain = value if plain == 0 and not unshaped else -np.inf, 0.0
         for j in range(noise):
             gain += tilt[j] * step[j]
+        settling = model.prior == state.FREE and previous >= _SETTLED
         moved = steps.advance(theta, step, sums, inliers, strays, origin, axes, rotation, model)
-        done = length + 0.01 * moved < model.tolerance or passes >= model.max_steps
+        done = (
+            length + 0.01 * moved < model.tolerance and not settling
+        ) or passes >= model.max_steps
         if rays and halvings > _HALVINGS:  # no step helps, so this is the top
             copy(best, theta)
             done = True
@@ -206,9 +220,10 @@ def maximise(
                     copy(fallback[d + d * d : LOG_RANGE], theta[d + d * d : LOG_RANGE])
                 best_value, plain = value + _SLACK, 3
 
-    report = np.zeros(REPORT + d + d * d + noise * noise)
     report[STEPS], report[INLIERS] = passes, inliers
     report[FREE_SIZE] = 1.0
+    if passes >= model.max_steps and length > _SETTLED and unshaped:
+        length = np.nan
     if length >= 0.0:
         unit = np.zeros(size)
         steps.learn(sums, 1.0, False, False, step, secant)
@@ -244,13 +259,12 @@ def maximise(
         if clutter[i]:
             report[EVIDENCE] -= math.log(1.0 + clutter[i] / uniform)
     for j in range(d):
-        report[SIDEDNESS] += (sums[2, MEAN, j] / inliers) ** 2
         report[REPORT + j] = axes[j] * scale
         theta[j] = start[j] + theta[j] * scale
         for k in range(d):
             theta[d + j * d + k] *= scale
             report[REPORT + d + j * d + k] = rotation[j, k]
-    report[SIDEDNESS] = math.sqrt(report[SIDEDNESS])
+    report[LIKELIHOOD] = likelihood - n * d * log_scale
     theta[LOG_RANGE] += log_scale
     theta[LOG_LATERAL] += log_scale
     return report

@@ -10,7 +10,7 @@ import numpy as np
 from hyperfit_ros.fitting.algebra import Array
 from hyperfit_ros.fitting.beam import expect_beam
 from hyperfit_ros.fitting.saddlepoint import expect_ellipsoid
-from hyperfit_ros.fitting.state import BLOCK, COSINE, LOG_LATERAL, LOG_RANGE, OUTLIERS
+from hyperfit_ros.fitting.state import BLOCK, COSINE, FREE, LOG_LATERAL, LOG_RANGE, OUTLIERS
 from hyperfit_ros.fitting.vmf import bessel, expect_sphere
 from hyperfit_ros.jit import subkernel
 
@@ -45,7 +45,8 @@ def evaluate(
     size = sums.shape[1]
     noise = size - 2
     rays = model.beam_noise or model.prior == COSINE
-    x, u, log_p = np.empty((d, BLOCK)), np.empty((d, BLOCK)), np.empty(BLOCK)
+    x, u, log_p = np.empty((d, BLOCK)), np.empty((d + 1, BLOCK)), np.empty(BLOCK)
+    # u holds E[u], then the distance outwards in deviations, less what curvature adds on average
     rows = np.zeros((4, size, BLOCK))  # scores, then Gauss-Newton rows: surface, rim, noise
     sensor, m = np.zeros(d), np.zeros(d)
     kappa = 0.0
@@ -57,7 +58,7 @@ def evaluate(
         for k in range(size):
             sums[2, CROSS + j, k] = 0.0
     for j in range(size):
-        sums[2, SCORE, j] = sums[2, MEAN, j] = 0.0
+        sums[2, SCORE, j] = sums[2, MEAN, j] = sums[4, 0, j] = sums[4, 1, j] = 0.0
         for k in range(size):
             sums[0, j, k] = sums[1, j, k] = 0.0
     kappa = math.sqrt(kappa)
@@ -123,6 +124,14 @@ def evaluate(
                     missing += (1.0 - w[i]) * product
                 sums[0, j, k] += (1.0 - broad) * known + broad * outer
                 sums[1, j, k] += missing
+        for j in range(noise if model.prior == FREE else 0):
+            total = square = 0.0
+            for i in range(count):
+                sideways = w[i] * (rows[0, j, i] - u[d, i] * rows[1, j, i])
+                total += sideways
+                square += sideways * sideways
+            sums[4, 0, j] += total
+            sums[4, 1, j] += square
         for j in range(d):
             total = 0.0
             for i in range(count):

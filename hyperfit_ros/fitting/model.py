@@ -22,7 +22,7 @@ TAIL = 4.0
 
 NO_ORIGIN = np.zeros(0)
 NO_BELIEF = np.zeros(4)
-TUNE = np.array([0.66, 0.125, 0.02, 0.03, 3, 1, 0.5, 1, 0.3, 0.15, 1.5, 3, 0.35,4,3,.85])
+TUNE = np.array([0.66, 0.125, 0.02, 0.03, 3, 1, 0.5, 1, 0.3, 0.15, 1.5, 3, 0.35, 4, 3, 0.85])
 
 
 class Guess(NamedTuple):
@@ -68,7 +68,8 @@ class Solution(NamedTuple):
         return float(self.report[em.EVIDENCE]) if self.report[em.LENGTH] >= 0 else -math.inf
 
     def as_guess(self) -> Guess:
-        shape = (self.rotation * self.axes) @ self.rotation.T
+        round_ = self.axes[0] == self.axes[-1]
+        shape = float(self.axes[0]) if round_ else (self.rotation * self.axes) @ self.rotation.T
         lateral = math.exp(self.theta[state.LOG_LATERAL])
         return Guess(self.center, shape, self.sigma, self.theta[state.OUTLIERS], lateral)
 

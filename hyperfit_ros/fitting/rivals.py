@@ -18,8 +18,9 @@ _SAMPLE = 256
 _RING_WIDTH = 0.06
 """The least spread of bearings across the rings, in radii. A whole silhouette has 0.5."""
 
-_PLANE_LEAD = (12.0, 0.25)
-"""The lead in chi-square that the fit needs over a plane: in all, and per point."""
+_PLANE_LEAD = (12.0, 0.25, 1.5)
+"""The lead in chi-square that the fit needs over a plane: in all, per point for a sphere, and per
+point for an ellipsoid, whose two faces can split a plane's noise between them."""
 
 _CYLINDER_LEAD = (8.0, 0.15)
 """A lead in chi-square, in all and per point, that settles fit against cylinder either way. In
@@ -29,8 +30,9 @@ _CONTINUES = 0.4
 _ROUND = 4.0
 """A bulge of this many noise variances along both main directions rules out any cylinder."""
 
-_BLURRED = 0.3
-"""From this noise, in radii, a cloud seen from all sides has no curvature to compare."""
+_BLURRED, _PLUMP = 0.2, 0.2
+"""From this noise, in radii, and this ratio of least to greatest variance, a cloud is neither
+flat nor long, and has no curvature to compare."""
 
 
 @subkernel
@@ -122,7 +124,7 @@ def best_rival(
     surface, winner = np.zeros(2 * d + 1), np.zeros(2 * d + 1)
     free = np.ones(2 * d + 1, np.bool_)
     own = variance = 0.0
-    cylinder = np.inf
+    cylinder, curved = np.inf, False
     for trial in range(5 if d == 3 else 1):  # the shape itself, then cylinders along four axes
         angle = (trial - 1) * math.pi / 4
         for j in range(d):
@@ -152,19 +154,22 @@ def best_rival(
         if not trial:
             own = min(misfit, previous)
             variance = own / max(total - d - 1.0, 1.0) + 1e-24
-            if plane - own < max(_PLANE_LEAD[0], _PLANE_LEAD[1] * total) * variance:
-                reach = 3.0 * math.sqrt(max(values[0], variance * flat))
-                for i in range(n):
-                    height = 0.0
-                    for j in range(d):
-                        height += (mapped[j, i] - mean[j]) * vectors[j, 0]
-                    explained[i] = abs(height) < reach
-                return PLANE
-            if bulge > _ROUND * variance or (variance > _BLURRED**2 and not origin.size):
+            each = _PLANE_LEAD[1] if axes[0] > 0.7 * axes[d - 1] else _PLANE_LEAD[2]
+            curved = plane - own > max(_PLANE_LEAD[0], each * total) * variance
+            blurred = variance > _BLURRED**2 and values[0] > _PLUMP * values[d - 1]
+            if (curved and bulge > _ROUND * variance) or (blurred and not origin.size):
                 return NONE
 
+    if not curved and plane - cylinder < max(_PLANE_LEAD[0] * variance, _PLANE_LEAD[1] * plane):
+        reach = 3.0 * math.sqrt(max(values[0], variance * flat))
+        for i in range(n):
+            height = 0.0
+            for j in range(d):
+                height += (mapped[j, i] - mean[j]) * vectors[j, 0]
+            explained[i] = abs(height) < reach
+        return PLANE
     lead = max(_CYLINDER_LEAD[0], _CYLINDER_LEAD[1] * total) * variance
-    if cylinder - own > lead:
+    if curved and cylinder - own > lead:
         return NONE
     measure(mapped, n, winner, rows)
     reach = 3.0 * math.sqrt(cylinder / total)
@@ -179,4 +184,6 @@ def best_rival(
         within += weights[i] * across**2
         if explained[i] and rows[d + 1, i] ** 2 > 0.5:
             beyond += (1.0 - weights[i]) * across**2
-    return CYLINDER if own - cylinder > lead or beyond > _CONTINUES * within else NONE
+    if axes[0] < 0.5 * axes[d - 1] and cylinder - own < _CYLINDER_LEAD[0] * variance:
+        return CYLINDER  # a long ellipsoid can imitate one
+    return CYLINDER if not curved or own - cylinder > lead or beyond > _CONTINUES * within else NONE

@@ -71,7 +71,7 @@ def integrate(table: Array) -> float:
 def expect_ellipsoid(
     x: Array, count: int, axes: Array, sigma: float, m: Array, log_p: Array, u: Array, rows: Array
 ) -> None:
-    """Fill log p(z) without the prior's normaliser, E[u], and the score and Gauss-Newton rows.
+    """Fill log p(z) without the prior's normaliser, `u`, and the score and Gauss-Newton rows.
 
     By Fisher's identity the scores are E[x - A u] / sigma^2 for c, and E[(x - A u) u'] / sigma^2
     for A, where x = z - c.
@@ -99,6 +99,11 @@ def expect_ellipsoid(
             rows[1, j, i] = u[j, i] / axes[j] * normal
             rows[0, d + j, i] = rows[0, j, i] * u[j, i] - axes[j] * variance * precision
             rows[1, d + j, i] = rows[1, j, i] * u[j, i]
+        outwards = curvature = 0.0
+        for j in range(d):
+            outwards += rows[0, j, i] * rows[1, j, i] * sigma * sigma
+            curvature += (1.0 - (rows[1, j, i] * sigma) ** 2) / axes[j] ** 2
+        u[d, i] = outwards - min(curvature * normal * sigma * sigma, 1.0)
         row = 2 * d
         for j in range(d):
             for k in range(j + 1, d):

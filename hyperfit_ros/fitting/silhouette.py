@@ -77,6 +77,7 @@ def survey(
     tune: Array,
     clutter: Array,
     tilt: Array,
+    rim: Array,
 ) -> tuple[float, float, float]:
     """Update each point's own `clutter` density, and fill `tilt`, to be added to the score.
 
@@ -129,6 +130,13 @@ def survey(
     for kind in range(3):
         counts[kind, 0] = counts[kind, _SECTORS] = counts[kind, 0] + counts[kind, _SECTORS]
 
+    area = _ARC * band * (1.0 + 0.5 * band)
+    full = inliers / math.pi * area  # the rays in one sector of the band
+    rim[0] = rim[1] = 0.0
+    for k in range(_SECTORS):
+        touched = counts[_TOUCHING, k] > 0.2 * full
+        rim[0] += (counts[_RIM, k] > 0.5 and not touched) / _SECTORS
+        rim[1] += touched / _SECTORS
     usual = np.inf  # what touches most of the rim is the target itself, larger than thought
     for k in range(_SECTORS):
         below = 0
@@ -149,7 +157,6 @@ def survey(
     clean = 1.0 / (1.0 + tune[7] * skirt / (seen * 2.0 * _SKIRT + 1.0))
 
     change, volume = 0.0, axes[0] * axes[1] * axes[2]
-    area = _ARC * band * (1.0 + 0.5 * band)
     for i in range(n):
         turn, rho, a = place[0, i], place[1, i], place[2, i]
         density = 0.0

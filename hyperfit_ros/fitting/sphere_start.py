@@ -184,4 +184,5 @@ def propose(points: Array, origin: Array, smallest: float, largest: float, robus
             for j in range(d):
                 result[j] = mean[j] + surface[j] * extent
             result[d], result[d + 1] = radius * extent, math.sqrt(misfit / n) * radius * extent
+            result[d + 2] = 0.0
     return result

@@ -67,6 +67,6 @@ def settle(theta: Array, axes: Array, rotation: Array, bounds: Array, sphere: bo
             for axis in range(d):
                 entry += rotation[j, axis] * axes[axis] * rotation[k, axis]
             theta[d + j * d + k] = entry
-    theta[LOG_RANGE] = max(theta[LOG_RANGE], math.log(MIN_SIGMA))
-    theta[LOG_LATERAL] = max(theta[LOG_LATERAL], math.log(MIN_SIGMA))
+    for place in (LOG_RANGE, LOG_LATERAL):
+        theta[place] = min(max(theta[place], math.log(MIN_SIGMA)), -math.log(MIN_SIGMA))
     theta[OUTLIERS] = min(max(theta[OUTLIERS], 0.0), 0.995)

@@ -20,6 +20,13 @@ _MIN_VARIANCE_RATIO = 0.05
 """How far one step may shrink a noise variance, so that points are not shed before the fit moves."""
 
 
+_MISFIT = (6.0, 0.002)
+"""The chi-square, in all and per point, that denies the prior."""
+
+_THIN_SHELL = 0.22
+"""The noise, in least semi-axes, up to which a point has a well-defined normal."""
+
+
 @subkernel
 def factorise_information(sums: Array, free: Array, trust: float, lower: Array) -> bool:
     """Factor the observed information, with less of the missing part while it is not definite."""
@@ -60,6 +67,20 @@ def learn(sums: Array, trust: float, keep: bool, use: bool, step: Array, memory:
                 sums[3, j, k] -= memory[1, j] * memory[1, k] / expected
     for j in range(size):
         memory[0, j] = sums[2, SCORE, j]
+
+
+@subkernel
+def prior_misfits(sums: Array, inliers: float, noise: float) -> bool:
+    """Test whether the points' directions deny the estimated prior (Hausman).
+
+    Part of each score moves the surface along its normal, and has mean zero however the points are
+    spread. The rest, `sums[4]`, has mean zero only under the prior, and on a band, a cap or a path
+    it drags the shape away. `noise` is in least semi-axes.
+    """
+    misfits = False
+    for j in range(sums.shape[1] - 2):
+        misfits |= sums[4, 0, j] ** 2 > sums[4, 1, j] * max(_MISFIT[0], _MISFIT[1] * inliers)
+    return misfits and noise < _THIN_SHELL
 
 
 @subkernel

@@ -58,7 +58,7 @@ def concentration(d: int, mean: float) -> float:
 def expect_sphere(
     x: Array, count: int, r: float, sigma: float, m: Array, log_p: Array, u: Array, rows: Array
 ) -> None:
-    """Fill log p(z) without the prior's normaliser, E[u], and the score and Gauss-Newton rows.
+    """Fill log p(z) without the prior's normaliser, `u`, and the score and Gauss-Newton rows.
 
     With x = z - c, u given z is von Mises-Fisher with parameter b = r x / sigma^2 + m.
     """
@@ -85,4 +85,5 @@ def expect_sphere(
         rows[0, d, i] = (along - r) * precision
         rows[0, d + 1, i] = (square + r * r - 2.0 * r * along) * precision - d
         rows[1, d, i] = 1.0 / sigma
+        u[d, i] = rows[0, d, i] * sigma
         rows[1, d + 1, i] = min((d - 1.0) * sigma / r, 1.0)  # noise moves the shell outwards

@@ -9,7 +9,7 @@ import numpy as np
 from numpy import ndarray as Array
 
 from hyperfit_ros.errors import FitError
-from hyperfit_ros.fitting import state
+from hyperfit_ros.fitting import em, state
 from hyperfit_ros.fitting.model import (
     COSINE_KAPPA,
     NO_BELIEF,
@@ -31,6 +31,9 @@ _TOLERANCE = 0.1
 
 _FIRST_SIGMA = 0.1
 """The noise assumed before any has been measured, in radii."""
+
+_LOST = 0.25
+"""With a smaller share of inliers than this, the fit is tried again from a wider start."""
 
 _EQUALLY_GOOD = 12.0
 """The evidence that known semi-axes may cost before other orientations are tried."""
@@ -92,5 +95,11 @@ def refine(
         solution = orient(model, points, guess, volume)
     else:
         solution = solve(model, points, guess, volume, belief)
+        if not solution.report[em.INLIERS] > _LOST * len(points):  # the guess was far off
+            wide = 0.3 * radius
+            again = solve(
+                model, points, Guess(center, shape, wide, 0.1, 0.5 * wide), volume, belief
+            )
+            solution = again if again.evidence > solution.evidence else solution
     judge(model, solution, points, rivals)
     return result(model, solution, points)
