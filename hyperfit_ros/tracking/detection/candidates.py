@@ -21,15 +21,21 @@ _WIDEST_RANGE = 200
 _SPHERE_PLAY, _ELLIPSOID_PLAY = 1.25, 1.6
 
 
-def propose(rays: Rays, size: Size) -> tuple[Candidates, float]:
-    """Sketch all that stands out and is about the right size; also return the scan's noise."""
-    largest = size.largest if math.isfinite(size.largest) else float(np.median(rays.beams[:, 3]))
-    largest = max(largest, size.smallest)
+def ladder(size: Size, scale: float) -> np.ndarray:
+    """Return the sizes at which one pass ends and the next begins; `scale` stands in for infinity."""
+    largest = size.largest if math.isfinite(size.largest) else max(scale, size.smallest, 1e-30)
     smallest = max(size.smallest, largest / _WIDEST_RANGE)
     rung = _SPHERE_RUNG if size.is_sphere else _ELLIPSOID_RUNG
-    rungs = max(math.ceil(math.log(largest / smallest, rung)), 1)
+    return np.geomspace(
+        smallest, largest, max(math.ceil(math.log(largest / smallest, rung)), 1) + 1
+    )
+
+
+def propose(rays: Rays, size: Size) -> tuple[Candidates, float]:
+    """Sketch all that stands out and is about the right size; also return the scan's noise."""
+    sizes = ladder(size, float(np.median(rays.beams[::100, 3])))
     found, noises = [], []
-    for low, high in pairwise(np.geomspace(smallest, largest, rungs + 1)):
+    for low, high in pairwise(sizes):
         radius = math.sqrt(low * high)
         bounds = (low / _SPHERE_PLAY, high * _SPHERE_PLAY) if size.is_sphere else None
         seeds, noise = find_seeds(rays, radius)
@@ -39,7 +45,7 @@ def propose(rays: Rays, size: Size) -> tuple[Candidates, float]:
     if size.is_sphere:
         return candidates, min(noises)
     axes, semi_axes, _ = np.linalg.svd(candidates.shapes)
-    low, high = (np.sort(size.semi_axes)[::-1],) * 2 if size.known else (smallest, largest)
+    low, high = (np.sort(size.semi_axes)[::-1],) * 2 if size.known else (sizes[0], sizes[-1])
     fitting = (semi_axes > low / _ELLIPSOID_PLAY) & (semi_axes < high * _ELLIPSOID_PLAY)
     symmetric = axes * semi_axes[:, None] @ axes.swapaxes(1, 2)
     return candidates._replace(shapes=symmetric).take(fitting.all(axis=1)), min(noises)

@@ -82,7 +82,7 @@ def search(
             except FitError as flaw:
                 reason, same = reason or _blame(center + origin, str(flaw)), _SAME_AS_REFUSED
             waiting &= np.linalg.norm((candidates.centers - center) @ frame.T, axis=1) > same
-    fits = _apart([fit for _, fit in sorted(found, key=lambda pair: -pair[0])])
+    fits = apart([fit for _, fit in sorted(found, key=lambda pair: -pair[0])])
     counts['accepted'] = len(fits)
     return Search(fits, '' if fits else reason, counts)
 
@@ -92,7 +92,7 @@ def _blame(center: np.ndarray, flaw: str) -> str:
     return f'the likeliest candidate, at ({place}), {flaw}'
 
 
-def _apart(fits: list[Fit]) -> list[Fit]:
+def apart(fits: list[Fit]) -> list[Fit]:
     """Drop each fit whose centre lies inside a better one."""
     kept: list[Fit] = []
     for fit in fits:

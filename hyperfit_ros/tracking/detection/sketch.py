@@ -15,9 +15,10 @@ from hyperfit_ros.tracking.detection.rays import DEPTH, Rays, X, Y, look
 
 # Fewer returns than a detection needs, so that a near miss can be reported.
 _FEWEST = 5
-_FIRST_GLANCE, _SAMPLE = 64, 320
-"""Rays examined around each seed, and around those that pass."""
-_SPHERE_REACH, _ELLIPSOID_REACH = 1.6, 3.0
+# Rays examined around every seed, in the first steps of a fit, and per square radius in the last.
+_GLANCE, _ROUGH_SAMPLE, _DENSITY = 64, 48, 125
+# How far around a seed to look.
+_SPHERE_REACH, _ELLIPSOID_REACH = 1.6, 2.6
 _STEPS = 7
 
 
@@ -31,8 +32,16 @@ def sketch(
     centers = seeds * (1 + radius / np.linalg.norm(seeds, axis=1, keepdims=True))
     shapes, noises = np.empty((len(seeds), 3, 3)), np.empty(len(seeds))
     low, high = bounds or (0.0, 0.0)
-    work = np.empty((_SAMPLE, 4)), np.empty((3, 3)), np.empty((4, 5)), np.empty((3, 4))
-    count = _sketch(rays, radius, low / radius, high / radius, centers, shapes, noises, *work)
+    reach = _SPHERE_REACH if bounds else _ELLIPSOID_REACH
+    work = (
+        np.empty((int(_DENSITY * reach**2), 4)),
+        np.empty((3, 3)),
+        np.empty((4, 5)),
+        np.empty((3, 4)),
+    )
+    count = _sketch(
+        rays, radius, reach, low / radius, high / radius, centers, shapes, noises, *work
+    )
     return Candidates(centers[:count], shapes[:count], noises[:count])
 
 
@@ -40,6 +49,7 @@ def sketch(
 def _sketch(
     rays: Rays,
     radius: float,
+    reach: float,
     low: float,
     high: float,
     centers: np.ndarray,
@@ -52,28 +62,30 @@ def _sketch(
 ) -> int:
     """Overwrite the first `centers` with those of sketches. `body` is [A | c] in `frame`."""
     kept = 0
-    reach = _SPHERE_REACH if high else _ELLIPSOID_REACH
     for seed in range(len(centers)):
         count = 0
-        for size in (_FIRST_GLANCE, _SAMPLE):
+        for size in (int(_GLANCE * reach / _SPHERE_REACH), len(seen)):
             for i in range(3):
                 for j in range(3):
                     frame[i, j] = (i == j) / radius
             count, stride = look(rays, centers[seed], frame, radius, reach, seen[:size])
-            if not _stands_out(seen[:count], reach):
-                count = 0
+            count *= _stands_out(seen[:count], reach)
+            if stride == 1 or not count:
                 break
-            if stride == 1:
-                break
-        if not count:
+        near = 0
+        for i in range(count):
+            x, y, z = seen[i, X], seen[i, Y], seen[i, DEPTH]
+            seen[near, X], seen[near, Y], seen[near, DEPTH] = x, y, z
+            near += -1.8 < z < reach - 1
+        if not near:
             continue
         for i in range(3):
             for j in range(4):
                 body[i, j] = i == j
         if high:
-            noise = _sphere(seen[:count], low, high, system, body)
+            noise = _sphere(seen[:near], low, high, system, body)
         else:
-            noise = _ellipsoid(seen[:count], system, body)
+            noise = _ellipsoid(seen[:near], system, body)
         if noise >= 0:
             for i in range(3):
                 for j in range(4):
@@ -135,16 +147,12 @@ def _sphere(
 ) -> float:
     """Fit a sphere with Tukey's weights in a narrowing band; return its noise, or -1."""
     cx = cy = cz = noise = 0.0
-    radius, band, count = 1.0, 0.6, 0
-    for i in range(len(seen)):
-        x, y, z = seen[i, X], seen[i, Y], seen[i, DEPTH]
-        seen[count, X], seen[count, Y], seen[count, DEPTH] = x, y, z
-        count += -1.8 < z < 0.6
+    radius, band, count = 1.0, 0.6, len(seen)
     for step in range(_STEPS):
         _restart(system, 0.05)
         total = squares = facing = 0.0
         used = flush = 0
-        for i in range(0, count, count // 48 + 1 if step < _STEPS - 2 else 1):
+        for i in range(0, count, count // _ROUGH_SAMPLE + 1 if step < _STEPS - 2 else 1):
             x, y, z = seen[i, X] - cx, seen[i, Y] - cy, seen[i, DEPTH] - cz
             length = math.sqrt(x * x + y * y + z * z)
             error = length - radius
@@ -182,9 +190,9 @@ def _ellipsoid(seen: np.ndarray, system: np.ndarray, body: np.ndarray) -> float:
     cx = cy = cz = yu = zu = zv = noise = 0.0
     xu = yv = zw = band = 1.0
     for step in range(2 * _STEPS):
-        _restart(system, 1e-3)
+        _restart(system, 0.1)
         n = sx = sy = sxx = sxy = syy = squares = inner = 0.0
-        for i in range(len(seen)):
+        for i in range(0, len(seen), len(seen) // (3 * _ROUGH_SAMPLE) + 1 if step < _STEPS else 1):
             x, y = seen[i, X], seen[i, Y]
             u = (x - cx) / xu
             v = (y - cy - yu * u) / yv
@@ -201,6 +209,8 @@ def _ellipsoid(seen: np.ndarray, system: np.ndarray, body: np.ndarray) -> float:
             return -1.0
         dz, du, dv, dw = _solve(system)
         cz, zu, zv, zw = cz + dz, zu + du, zv + dv, max(zw + dw, 0.2)
+        if step > 1 and zw < 0.25:
+            return -1.0
         # The new outline has the moments of the patch. The slope of the depth stays as it is.
         slope_y = zv / yv
         slope_x = (zu - slope_y * yu) / xu
@@ -212,7 +222,7 @@ def _ellipsoid(seen: np.ndarray, system: np.ndarray, body: np.ndarray) -> float:
         zu, zv = slope_x * xu + slope_y * yu, slope_y * yv
         noise = math.sqrt(squares / inner)
         band = min(max(0.7 * band, 3 * noise, 0.15), 1.0)
-        if not (min(xu, yv) > 0.2 and max(xu, yv, abs(yu)) < 0.9 * _ELLIPSOID_REACH):
+        if not (min(xu, yv) > 0.2 and max(xu, math.hypot(yu, yv)) < 0.85 * _ELLIPSOID_REACH):
             return -1.0
     body[0, 0], body[1, 0], body[1, 1] = xu, yu, yv
     body[2, 0], body[2, 1], body[2, 2] = zu, zv, zw

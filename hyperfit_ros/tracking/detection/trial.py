@@ -55,7 +55,7 @@ def confirm(scan: Scan, size: Size, sketch: Candidates) -> tuple[float, Fit]:
         raise FitError(weighed.flaw)
     radius = _radius(fit.shape)
     headlike = radius > HEAD_RADII[0] and min(radius, _radius(sketch.shapes[0])) < HEAD_RADII[1]
-    if headlike and is_head(scan.rays, fitted.centers[0], fit.sigma_range):
+    if headlike and is_head(scan.rays, fitted.centers[0], min(fit.sigma_range, 1.2 * scan.noise)):
         raise FitError('sits on a body, like a head')
     if weighed.hits > 1.2 * len(fit.points):
         fit = _fit(scan, size, fitted, _FINAL_POINTS)
@@ -83,6 +83,9 @@ def _as_candidate(scan: Scan, fit: Fit) -> Candidates:
 
 def _fit(scan: Scan, size: Size, start: Candidates, most: int, turn_anew: bool = False) -> Fit:
     center, shape, noise = (column[0] for column in start)
+    if not size.is_sphere:
+        # What an ellipsoid touches swells the noise of its sketch.
+        noise = min(noise, 1.5 * scan.noise / _radius(shape))
     near = rays_around(scan.rays, center, shape, _FIT_REACH, most)
     near = near[np.linalg.norm(near[:, :INDEX], axis=1) < _FIT_REACH + 2 * noise]
     sources = np.sort(scan.rays.sources[near[:, INDEX].astype(int)])

@@ -40,6 +40,7 @@ def silhouette_doubts(candidates: Candidates, seen: Silhouette, size: Size, nois
     # A merged or resampled cloud has points behind its surfaces. A dense, even cap outweighs them.
     opaque = (hits < 60) | (seen.filled < 1) | (seen.roughness > 0.12) | (seen.misfit > 0.03)
     ratio = (seen.roughness**2 + seen.misfit**2) / ((noise / candidates.extents()) ** 2 + 0.03**2)
+    nearness = candidates.extents() / np.linalg.norm(candidates.centers, axis=1)
     deviations = (ratio - 1) * np.sqrt(np.minimum(hits, 100) / 2)
     return {
         'lets rays pass through it': opaque * seen.through / 0.28,
@@ -52,6 +53,7 @@ def silhouette_doubts(candidates: Candidates, seen: Silhouette, size: Size, nois
             _beyond(deviations, 0.5, 4), _MOST_FOR_ROUGHNESS
         ),
         'has another shape': seen.misfit / 0.088,
+        'is too near to be seen whole': _beyond(nearness, 0.25, 0.45),
         _NOISY: seen.roughness / 0.5,
         TOO_FEW: _beyond((hits * _WORTH[size.is_sphere, size.known]) ** -0.5, 0.02, 0.235),
     }
