@@ -23,8 +23,8 @@ MOST_SPREAD = 0.2
 # A fit skips the costly checks only if it is much like the sensor's last ones: it has
 USUAL_SHARE = 0.65  # this share of their points or more, and no more than its inverse,
 USUAL_NOISE = 1.6  # and at most this multiple of their noise.
-AREA_MEMORY = 0.95
-"""Per sighting. A target that is covered slowly must not make its remainder look usual."""
+MEMORY = 0.95
+"""Peaks fade by this per sighting. A target that is covered slowly must not look usual."""
 FADING_SHARE = 0.8
 """With less of its usual points than this, a target may be on its way behind something."""
 MOST_NOISE = 2.5
@@ -90,7 +90,7 @@ class View:
             raise FitError('no points where the target was expected')
         spread = min(error, MOST_SPREAD * size.smallest)
         start = (patch.points, patch.origin, size, np.array(patch.center), shape, spread, self.pool)
-        if trusting and self.sees:
+        if trusting and (self.sees or error < CENTRAL * size.smallest):
             sighting = Sighting(refine(*start, False), patch)
             if (
                 USUAL_SHARE * self.area < sighting.area < self.area / USUAL_SHARE
@@ -114,8 +114,8 @@ class View:
         self.pool.absorb(sighting.fit)
         self.sees, self.phase, self.last_seen = True, time - stamp, time
         self.fading = sighting.area < FADING_SHARE * self.area
-        self.area = max(sighting.area, AREA_MEMORY * self.area)
-        self.noise = sighting.noise
+        self.area = max(sighting.area, MEMORY * self.area)
+        self.noise = max(sighting.noise, MEMORY * self.noise)
         self.surprise = (self.surprise + sighting.offset) / 2
 
     def miss(self) -> None:
