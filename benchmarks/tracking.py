@@ -1,27 +1,24 @@
-"""How well the tracker follows: crossings, speed, error bars, ball sizes and a real sequence."""
+"""How well the tracker follows: crossings, speed, error bars, and ball sizes."""
 
 from __future__ import annotations
 
-import os
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
-from benchmarks.report import IMAGES, rms, table
+from benchmarks.report import rms, table
 from benchmarks.tracking_scenes import (
     Scene,
     Step,
     circle,
     crossing,
     fitted,
-    handheld_frames,
     line,
     sines,
     still,
 )
 from hyperfit_ros import simulation as sim
-from hyperfit_ros.tracking import Target, Track, Tracker
+from hyperfit_ros.tracking import Target, Tracker
 
 RADIUS = 0.15
 SIGHTING = 15
@@ -144,58 +141,8 @@ def _suitability(lidar: sim.Lidar, radius: float, distance: float, runs: int) ->
     return error if share == 1 else f'{error} ({share:.0%})'
 
 
-def handheld(data: Path, radius: object = 0.151) -> list[Track]:
-    """The file has no stamps; its sensor turns at 10 Hz."""
-    tracker = Tracker([Target('ball', radius=radius)])
-    frames = enumerate(handheld_frames(data))
-    return [tracker.update(points, k / 10, times=times)['ball'] for k, (points, times) in frames]
-
-
-def real_sequence(data: Path, picture: bool) -> None:
-    rows = []
-    for label, radius in [('0.12 to 0.19 m', (0.12, 0.19)), ('0.151 m', 0.151)]:
-        tracks = handheld(data, radius)
-        fits = [track.fit for track in tracks if track.fit]
-        rows.append([label, len(fits), 1e3 * np.median([fit.radius for fit in fits])])
-    table(
-        'A real hand-held ball', ['Radius', 'Frames of 100 with a fit', 'Median radius, mm'], rows
-    )
-    if picture:
-        _draw(tracks, [points for points, _ in handheld_frames(data)])
-
-
-def _draw(tracks: list[Track], clouds: list[np.ndarray]) -> None:
-    from matplotlib.figure import Figure
-    from matplotlib.patches import Circle
-
-    figure = Figure(figsize=(10, 5.5), layout='constrained')
-    grid = figure.add_gridspec(2, 7, height_ratios=(3, 2))
-    for column, frame in enumerate(range(5, 100, 15)):
-        axes, points, fit = figure.add_subplot(grid[0, column]), clouds[frame], tracks[frame].fit
-        ahead = np.median(points[:, :2], axis=0)
-        ahead /= np.linalg.norm(ahead)
-        view = np.array([[ahead[1], -ahead[0], 0], [0, 0, 1]]).T
-        axes.scatter(
-            *(points @ view).T, c=np.linalg.norm(points, axis=1), s=4, cmap='gray', vmax=3.4
-        )
-        if fit:
-            axes.scatter(*(fit.points[fit.weights > 0.5] @ view).T, s=4, color='C1')
-            axes.add_patch(Circle(fit.center @ view, fit.radius, fill=False, color='C1'))
-        axes.set(title=f'frame {frame}', aspect='equal', xlim=(-0.45, 0.45), ylim=(-0.95, 0.55))
-        axes.set(xticks=[], yticks=[])
-    axes = figure.add_subplot(grid[1, :])
-    centers = np.array([track.fit.center if track.fit else [np.nan] * 3 for track in tracks])
-    for name, values in zip('xyz', (centers - np.nanmean(centers, axis=0)).T, strict=True):
-        axes.plot(values, '.-', label=name)
-    axes.set(xlabel='frame', ylabel='fitted centre less its mean (m)')
-    axes.legend(ncol=3)
-    figure.savefig(IMAGES / 'handheld.png', dpi=90)
-
-
 def run(quick: bool) -> None:
     crossings(1 if quick else 5)
     fast_ball(1 if quick else 4)
     error_bars(2 if quick else 20)
     ball_sizes(1 if quick else 4)
-    if os.environ.get('HYPERFIT_DATA'):
-        real_sequence(Path(os.environ['HYPERFIT_DATA']), picture=not quick)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -123,15 +122,3 @@ def crossing() -> Scene:
     }
     screen = sim.Cuboid((3.75, -0.95, 0), (0.05, 1.0, 2.0))
     return Scene(paths, fixed=[*sim.room(), screen], pose=driving())
-
-
-def handheld_frames(data: Path) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Read the points and times of the Penn State sequence of a ball held against a person."""
-    from scipy.io import loadmat
-
-    content = loadmat(data / 'lidar' / 'psu_handheld_100frames.mat', simplify_cells=True)
-    frames = [
-        np.vstack([np.reshape(ring, (-1, 6)) for ring in frame.values()])
-        for frame in content['ptCloud_pts_filtered_rings_cell_save']
-    ]
-    return [(frame[:, :3], frame[:, 5]) for frame in frames]

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks import soak, tracking
+from benchmarks import handheld, soak, tracking
 from benchmarks.report import rms
 from benchmarks.tracking_scenes import circle, driving, fitted, line, sines, still
 from hyperfit_ros import simulation as sim
@@ -130,3 +130,8 @@ def test_every_real_scan_gives_its_sphere_in_the_first_cloud(data, manifest, est
         assert track.fit, (name, track.reason)
         error = np.linalg.norm(track.fit.center - entry['center'])
         assert error < (0.06 if 'elte' in name else 0.001), name
+
+
+def test_a_real_ball_held_against_a_person_is_followed_and_the_head_is_not(data):
+    tracks = handheld.follow(data, corrected=True, radius=handheld.NOMINAL)
+    assert sum(bool(track.fit) for track in tracks) == len(handheld.on_ball(tracks)) >= 95
