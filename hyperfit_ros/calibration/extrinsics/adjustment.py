@@ -83,10 +83,10 @@ class Adjustment:
         free[0, :RANGE] = False
         self._free = free.ravel()
 
-        self.spacing = spacing = max(_MIN_SPACING, min(each.period for each in seen))
-        self._path = Path(self.times(), self.positions(), spacing)
-        self._bends = self._path.differences(4)
-        speeds = self._path.differences(1) / (spacing * _SPEED_PRIOR)
+        spacing = max(_MIN_SPACING, min(each.period for each in seen))
+        self.path = Path(self.times(), self.positions(), spacing)
+        self._bends = self.path.differences(4)
+        speeds = self.path.differences(1) / (spacing * _SPEED_PRIOR)
         self._pin = speeds.T @ speeds
         self._roughness = 0.01
         self._bend_weights = np.ones(self._bends.shape[0])
@@ -130,6 +130,12 @@ class Adjustment:
         system = self._linearize(weights, positions)
         return self._evaluate(system.factor.solve(system.spline.T @ system.target))
 
+    def jitter(self) -> np.ndarray:
+        """Return the velocities that the path takes from noise alone, at every sighting."""
+        scales = np.sqrt(self._noise_scales[self.sensor])[:, None, None]
+        noise = np.linalg.solve(self.whiteners(), scales * self._probes[:, 0].reshape(-1, 3, 1))
+        return self.follow(self.weights, noise[..., 0])[1]
+
     def sensitivity(self) -> np.ndarray:
         """Return (n, 3, WIDTH): how each sighting moves against the path with its sensor."""
         blocks = np.empty((len(self.sensor), 3, WIDTH))
@@ -141,23 +147,24 @@ class Adjustment:
         blocks[:, :, SWEEP] = -self.velocities * self._phases[:, None]
         return blocks
 
-    def _whiteners(self) -> np.ndarray:
+    def whiteners(self) -> np.ndarray:
+        """Return (n, 3, 3): what turns an error in the reference's frame into deviations."""
         return self._whiten @ self.rotations[self.sensor].transpose(0, 2, 1)
 
     def _evaluate(self, knots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        indices, shares, slopes = self._path.basis(self.times())
+        indices, shares, slopes = self.path.basis(self.times())
         near = knots.reshape(-1, 3)[indices]
         return np.einsum('nk,nki->ni', shares, near), np.einsum('nk,nki->ni', slopes, near)
 
     def _linearize(self, weights: np.ndarray, positions: np.ndarray) -> _System:
         count = len(self.sensor)
-        whiten = self._whiteners() * np.sqrt(weights)[:, None, None]
-        indices, shares, _ = self._path.basis(self.times())
+        whiten = self.whiteners() * np.sqrt(weights)[:, None, None]
+        indices, shares, _ = self.path.basis(self.times())
         entries = whiten[:, :, None, :] * shares[:, None, :, None]
         columns = np.repeat(3 * indices[:, 0], 3)[:, None] + np.arange(12)
         spline = sparse.csr_matrix(
             (entries.ravel(), columns.ravel(), 12 * np.arange(3 * count + 1)),
-            shape=(3 * count, 3 * self._path.size),
+            shape=(3 * count, 3 * self.path.size),
         )
         jacobian = np.zeros((count, 3, *self.values.shape))
         jacobian[np.arange(count), :, self.sensor] = whiten @ self.sensitivity()
@@ -178,11 +185,14 @@ class Adjustment:
         reduced = system.jacobian.T @ (both - system.spline @ absorbed)
         priors = np.zeros(self.values.shape)
         priors[:, RANGE], priors[:, SWEEP] = self._range_prior**-2, _SWEEP_PRIOR**-2
-        information = reduced[:, :-1] + np.diag((priors + _DAMPING).ravel()[self._free])
+        strengths, axes = np.linalg.eigh(reduced[:, :-1])  # rounding can take one below zero
+        information = (axes * abs(strengths)) @ axes.T + np.diag(
+            (priors + _DAMPING).ravel()[self._free]
+        )
         gradient = reduced[:, -1] + (priors * self.values).ravel()[self._free]
         covariance = np.zeros((self.values.size, self.values.size))
         free = np.ix_(self._free, self._free)
-        covariance[free] = np.linalg.inv((information + information.T) / 2)
+        covariance[free] = np.linalg.inv(information)
         step = -covariance[:, self._free] @ gradient
         return step.reshape(-1, WIDTH), covariance, absorbed @ np.append(step[self._free], 1.0)
 
@@ -190,7 +200,7 @@ class Adjustment:
         """Re-estimate every variance and weight. Return the relative change in roughness."""
         smoothed = system.spline @ system.factor.solve(system.spline.T @ self._probes)
         leverage = (self._probes * smoothed).reshape(len(self.sensor), -1).mean(axis=1)
-        errors = self._whiteners() @ (self.positions() - fitted)[..., None]
+        errors = self.whiteners() @ (self.positions() - fitted)[..., None]
         squares = np.sum(errors**2, axis=(1, 2))
         for sensor in range(len(self.values)):
             own = self.sensor == sensor
@@ -207,7 +217,7 @@ class Adjustment:
         self._range_prior = np.sqrt(_RANGE_PRIOR**2 + ranges.mean())
 
         bends = np.sum((self._bends @ knots).reshape(-1, 3) ** 2, axis=1)
-        unpenalised = 3 * self._path.size - self._bends.shape[0]
+        unpenalised = 3 * self.path.size - self._bends.shape[0]
         freedom = max(1.0, 3 * leverage.sum() - unpenalised)
         before = self._roughness
         self._roughness = np.clip(np.sqrt(bends @ self._bend_weights[::3] / freedom), *_ROUGHNESS)

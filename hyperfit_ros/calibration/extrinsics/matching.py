@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import permutations
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,7 +25,7 @@ _PAIRS = 300  # distances compared at each lag; some thirty are good if two thir
 _PAIR_REACH = 30  # spots between the ends of a distance, so that a short overlap holds both
 _CANDIDATES = 6  # a path that nearly repeats has several good lags
 _TRIPLES = 64  # finds three good sightings 99% of the time when 40% are good
-_TIE = 0.85  # lags that score this share of the best are not told apart by the path
+_TIE = 0.9  # lags that fit this nearly as well as the best are not told apart by the path
 _SAME_CLOCK = 0.5  # s; drivers that stamp from one clock differ by less
 _MIN_AGREEMENT = 0.35  # of simultaneous sightings; unrelated paths reach about a fifth
 
@@ -43,6 +44,13 @@ class Placement:
     def after(self, inner: Placement) -> Placement:
         rotation = self.rotation @ inner.rotation
         return Placement(rotation, self.apply(inner.translation), self.offset + inner.offset)
+
+
+class _Candidate(NamedTuple):
+    score: float
+    share: float
+    """The score, out of what the sightings that are simultaneous at this lag could give."""
+    link: Placement
 
 
 def place_sensors(seen: Mapping[str, Sightings]) -> dict[str, Placement]:
@@ -96,12 +104,7 @@ def _match(fixed: Sightings, loose: Sightings, names: str) -> tuple[float, Place
     together = float(np.mean(_span(fixed)) - np.mean(_span(loose)))
     lags = _likely_lags(fixed, loose, weights, together, rng)
     found = [_register(fixed, loose, weights, lag, rng) for lag in lags]
-    best = max(score for score, _ in found)
-    ties = [entry for entry in found if entry[0] >= _TIE * best]
-    expected = 0.0 if any(abs(link.offset) < _SAME_CLOCK for _, link in ties) else together
-    nearest = min((link.offset for _, link in ties), key=lambda lag: abs(lag - expected))
-    ties = [entry for entry in ties if abs(entry[1].offset - nearest) < _SAME_CLOCK]
-    score, link = max(ties, key=lambda entry: entry[0])
+    score, _, link = _choose(found, together)
 
     expected_centers = fixed.interpolate(loose.times + link.offset)
     misses = np.linalg.norm(link.apply(loose.centers) - expected_centers, axis=1)
@@ -113,6 +116,19 @@ def _match(fixed: Sightings, loose: Sightings, names: str) -> tuple[float, Place
         )
     check_spread(loose.select(agree), f'the shared view of {names}')
     return score, link
+
+
+def _choose(found: list[_Candidate], together: float) -> _Candidate:
+    """Take the best lag. Among laps of a path that repeats, take the one that the clocks suggest."""
+    best = max(found, key=lambda each: each.score)
+    ties = [
+        each for each in found if each.score >= best.score / 2 and each.share >= _TIE * best.share
+    ]
+    lags = [each.link.offset for each in ties]
+    expected = 0.0 if min(map(abs, lags)) < _SAME_CLOCK else together
+    lap = min(lags, key=lambda lag: abs(lag - expected))
+    near = [each for each in ties if abs(each.link.offset - lap) < _SAME_CLOCK]
+    return max(near, key=lambda each: each.score)
 
 
 def _span(seen: Sightings) -> tuple[float, float]:
@@ -129,7 +145,7 @@ def _likely_lags(
     """Return the lags at which distances agree best, and the best near 0 and near `together`."""
     first = rng.choice(len(loose), _PAIRS, p=weights / weights.sum())
     count = loose.spots[-1] + 1
-    spots = (loose.spots[first] + rng.integers(1, min(_PAIR_REACH, count), _PAIRS)) % count
+    spots = (loose.spots[first] + rng.integers(1, np.clip(count, 2, _PAIR_REACH), _PAIRS)) % count
     second = rng.integers(*(np.searchsorted(loose.spots, spots + k) for k in (0, 1)))
     lengths = np.linalg.norm(loose.centers[first] - loose.centers[second], axis=1)
 
@@ -144,7 +160,7 @@ def _likely_lags(
     lags = (lags + np.arange(0, _LAG_BLOCK, _LAG_STEP)).ravel()
     # The sensors ran side by side: half of the shorter recording lies within the longer.
     reach = max(np.ptp(_span(fixed)), np.ptp(_span(loose))) / 2
-    lags = lags[abs(lags - together) <= reach]
+    lags = np.append(lags[abs(lags - together) <= reach], together)
     scores = np.concatenate([agreement(part) for part in np.array_split(lags, len(meetings))])
 
     seeds = [0.0] if abs(together) <= reach else []
@@ -160,13 +176,13 @@ def _likely_lags(
 
 def _register(
     fixed: Sightings, loose: Sightings, weights: np.ndarray, lag: float, rng: np.random.Generator
-) -> tuple[float, Placement]:
+) -> _Candidate:
     """Find the pose at one lag by RANSAC on triples, then reweighted least squares."""
     link = Placement(np.eye(3), np.zeros(3), lag)
     targets = fixed.interpolate(loose.times + lag)
     shared = np.isfinite(targets[:, 0])
     if shared.sum() < 3:
-        return 0.0, link
+        return _Candidate(0.0, 0.0, link)
     sources, targets, weights = loose.centers[shared], targets[shared], weights[shared]
     triples = rng.choice(len(sources), (_TRIPLES, 3), p=weights / weights.sum())
     poses = _kabsch(sources[triples], targets[triples], np.ones(triples.shape))
@@ -175,7 +191,8 @@ def _register(
         votes = weights * _closeness(np.linalg.norm(moved - targets, axis=2))
         votes = votes[votes.sum(axis=1).argmax()]
         poses = _kabsch(sources[None], targets[None], votes[None] + 1e-12)
-    return float(votes.sum()), replace(link, rotation=poses[0][0], translation=poses[1][0])
+    link = replace(link, rotation=poses[0][0], translation=poses[1][0])
+    return _Candidate(votes.sum(), votes.sum() / weights.sum(), link)
 
 
 def _closeness(misses: np.ndarray) -> np.ndarray:

@@ -14,11 +14,14 @@ from hyperfit_ros.errors import FitError
 MIN_SIGHTINGS = 15
 _MIN_EXCURSION = 0.05  # m from a point or a line; less is the tremor of a hand
 _MIN_EXCURSIONS = 4  # sightings that far out; fewer could be wrong detections
-_MIN_IRREGULARITY = 0.06  # share of the speed; noise leaves a true circle about 0.02
+_MIN_IRREGULARITY = 0.04  # share of the speed that is no rigid motion, above the noise
+_SOUND_SHARE = 0.85  # of the velocities; those beside a gap or a wrong detection can be anything
+_CLEAR_IRREGULARITY = 0.5  # such a path is no circle, however noisy
 # Past these deviations a result is no better than a tape measure.
 _MAX_TRANSLATION_SIGMA = 0.02
 _MAX_ROTATION_SIGMA = np.radians(0.5)
-_MAX_OFFSET_SIGMA = 0.02
+MAX_OFFSET_SIGMA = 0.02
+"""Seconds. A clock offset that is known no better than this counts as unobserved."""
 
 _HOW = 'wave the ball left and right, up and down, and near and far, changing speed'
 
@@ -46,13 +49,24 @@ def check_spread(seen: Sightings, where: str) -> None:
         )
 
 
-def check_timing(positions: np.ndarray, velocities: np.ndarray, name: str) -> None:
-    """Refuse a path along which a delay looks like a rigid motion: v = u + w x p throughout."""
+def check_timing(
+    positions: np.ndarray, velocities: np.ndarray, jitter: np.ndarray, name: str
+) -> None:
+    """Refuse a path along which a delay looks like a rigid motion: v = u + w x p throughout.
+
+    `jitter` is what noise alone would give as `velocities`.
+    """
     shifts = np.broadcast_to(np.eye(3), (len(positions), 3, 3))
     turns = np.cross(shifts, (positions - positions.mean(axis=0))[:, None])
-    twists = np.concatenate([shifts, turns], axis=2).reshape(-1, 6)
-    rest = velocities.ravel() - twists @ np.linalg.lstsq(twists, velocities.ravel(), rcond=None)[0]
-    if np.linalg.norm(rest) < _MIN_IRREGULARITY * np.linalg.norm(velocities):
+    twists = np.concatenate([shifts, turns], axis=2)
+    kept = np.arange(len(positions))
+    for _ in range(3):
+        twist = np.linalg.lstsq(np.vstack(twists[kept]), velocities[kept].ravel(), rcond=None)[0]
+        rest = np.linalg.norm(velocities - twists @ twist, axis=1)
+        kept = np.argsort(rest)[: round(_SOUND_SHARE * len(rest))]
+    speed = np.linalg.norm(velocities[kept]) + 1e-12
+    irregularity, noise = np.linalg.norm(rest[kept]) / speed, np.linalg.norm(jitter[kept]) / speed
+    if irregularity < min(_MIN_IRREGULARITY + 3 * noise, _CLEAR_IRREGULARITY):
         raise FitError(
             f'the ball went round a circle or helix at constant speed in view of {name}, where a '
             'clock offset looks like a rotation: vary speed and direction, as in a figure of eight'
@@ -67,13 +81,9 @@ def deviations(covariance: np.ndarray) -> tuple[float, float, float]:
 
 def check_precision(covariance: np.ndarray, name: str) -> None:
     """Refuse a result that the path determines too weakly to be of use."""
-    shift, turn, delay = deviations(covariance)
+    shift, turn, _ = deviations(covariance)
     if not (shift < _MAX_TRANSLATION_SIGMA and turn < _MAX_ROTATION_SIGMA):
         raise FitError(
             f'the pose of {name} is uncertain by {1e3 * shift:.0f} mm and {np.degrees(turn):.2f} '
             f'degrees: the path is too short or too narrow, so {_HOW}'
-        )
-    if not delay < _MAX_OFFSET_SIGMA:
-        raise FitError(
-            f'the clock offset of {name} is uncertain by {1e3 * delay:.0f} ms: move the ball faster'
         )

@@ -26,7 +26,7 @@ class Path:
         pieces = np.empty(len(times), int)
         pieces[order] = np.append(0, np.cumsum(breaks))
 
-        self.spacing = spacing
+        self.spacing, self.pieces = spacing, pieces
         self._start, self._last = starts[pieces], intervals[pieces] - 1
         self._first = np.append(0, np.cumsum(intervals + 3))[pieces]
         self._piece_of_knot = np.repeat(np.arange(len(starts)), intervals + 3)

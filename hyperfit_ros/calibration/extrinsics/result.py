@@ -25,7 +25,7 @@ class SensorPose:
     quaternion: np.ndarray
     """x, y, z, w"""
     time_offset: float | None
-    """Seconds to add to this sensor's stamps. None if the ball was only seen at rest."""
+    """Seconds to add to this sensor's stamps. None if the ball was hardly seen moving."""
     covariance: np.ndarray
     """7x7: translation, small rotations about the reference's axes, time offset."""
     held_out_residual: float
@@ -69,7 +69,7 @@ class SensorPose:
         shift, turn, delay = deviations(self.covariance)
         xyz = ' '.join(f'{value:.4f}' for value in self.translation)
         rpy = ' '.join(f'{value:.3f}' for value in np.degrees(self.rpy))
-        clock = 'unobserved, because the ball was only seen at rest'
+        clock = 'unobserved, because the ball was hardly seen moving'
         if self.time_offset is not None:
             clock = f'{self.time_offset:+.5f} s (+- {1e3 * delay:.2f} ms), to add to its stamps'
         return [

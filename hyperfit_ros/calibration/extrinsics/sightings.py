@@ -10,9 +10,19 @@ import numpy as np
 
 REST_TOLERANCE = 0.02
 """Metres. A ball that stays this close to one place is hit by the same rays in the same way."""
+SHORTEST_REST = 0.35
+"""Seconds. A waved ball turns round in less."""
 _MAX_SPEED = 6.0  # m/s; nobody moves a calibration ball faster
 _MAX_GAP = 3.5  # scan periods; a straight line is no guess at the path over a longer gap
 _WINDOW = 5  # sightings to each side, over which gliding is told from jumping
+_COLUMNS: dict[str, tuple[int, ...]] = {
+    'times': (),
+    'centers': (3,),
+    'radii': (),
+    'covariances': (4, 4),
+    'range_noise': (),
+    'phases': (),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,6 +125,11 @@ class Sightings:
         return np.bincount(self.spots)[self.spots]
 
     @cached_property
+    def resting(self) -> np.ndarray:
+        """(n,) Whether the ball stayed at its spot for several scans."""
+        return (self.repeats >= 3) & (self.repeats * self.period > SHORTEST_REST)
+
+    @cached_property
     def gliding(self) -> np.ndarray:
         """(n,) Whether the ball was seen on its way, and not just at one place and then another."""
         around = np.arange(len(self))[:, None] + np.arange(-_WINDOW, _WINDOW + 1)
@@ -124,11 +139,10 @@ class Sightings:
         return (travel > np.maximum(REST_TOLERANCE, 4 * self.scatter)) & (longest < 0.4 * travel)
 
 
-_COLUMNS: dict[str, tuple[int, ...]] = {
-    'times': (),
-    'centers': (3,),
-    'radii': (),
-    'covariances': (4, 4),
-    'range_noise': (),
-    'phases': (),
-}
+def median_radius(radii: np.ndarray, covariances: np.ndarray) -> tuple[float, float]:
+    """Return the median of fitted radii, and its deviation.
+
+    A fit's variance grows with its radius, so a mean weighted by it would come out too small.
+    """
+    variance = np.median(covariances[:, 3, 3])
+    return float(np.median(radii)), float(np.sqrt(np.pi / 2 * variance / len(radii)))

@@ -16,7 +16,7 @@ from hyperfit_ros.calibration.extrinsics.result import (
     SensorCheck,
     SensorPose,
 )
-from hyperfit_ros.calibration.extrinsics.sightings import Sightings
+from hyperfit_ros.calibration.extrinsics.sightings import Sightings, median_radius
 from hyperfit_ros.calibration.extrinsics.validation import cross_validate
 
 _MIN_GLIDING = 10  # sightings of a ball on its way, below which a clock is left unobserved
@@ -38,19 +38,19 @@ def calibrate_extrinsics(
         observability.check_spread(each, f'the view of {name}')
     placed = place_sensors(seen)
     confirmed, shared = confirm(seen, placed)
-    timed = [np.sum(seen[name].gliding & confirmed[name]) >= _MIN_GLIDING for name in seen]
+    timed = [_shows_its_clock(seen[name], confirmed[name]) for name in seen]
     used = [
-        each.select(confirmed[name] & (moved | ~each.gliding))
+        each.select(confirmed[name] & (moved | each.resting))
         for (name, each), moved in zip(seen.items(), timed, strict=True)
     ]
-    radii = np.array([_radius(each) for each in used])
+    radii = np.array([median_radius(each.radii, each.covariances) for each in used])
     measured = float(np.average(radii[:, 0], weights=(radii[:, 1] + 1e-9) ** -2))
 
     fit = Adjustment(used, list(placed.values()), timed, measured)
     fit.converge()
-    covariances, residuals = cross_validate(fit)
+    covariances, residuals = cross_validate(fit, radii)
 
-    frames = _frames(seen)
+    frames, jitter = _frames(seen), fit.jitter()
     poses, checks = {}, {}
     for index, name in enumerate(seen):
         own = (fit.sensor == index) & fit.inliers
@@ -67,10 +67,11 @@ def calibrate_extrinsics(
         if index == 0:
             continue
         covariance, offset = covariances[index], None
-        if timed[index]:
-            observability.check_timing(fit.positions()[own], fit.velocities[own], name)
+        moving = timed[index] and timed[0]
+        if moving:
+            observability.check_timing(fit.positions()[own], fit.velocities[own], jitter[own], name)
         observability.check_precision(covariance, name)
-        if timed[index] and timed[0]:
+        if moving and covariance[OFFSET, OFFSET] < observability.MAX_OFFSET_SIGMA**2:
             offset = float(placed[name].offset + fit.values[index, OFFSET])
         else:
             covariance[OFFSET], covariance[:, OFFSET] = 0.0, 0.0
@@ -89,13 +90,9 @@ def calibrate_extrinsics(
     return Extrinsics(next(iter(seen)), poses, checks, measured, radius, tuple(warnings))
 
 
-def _radius(seen: Sightings) -> tuple[float, float]:
-    """Return the median radius and its deviation.
-
-    A fit's variance grows with its radius, so a mean weighted by it would come out too small.
-    """
-    variance = np.median(seen.covariances[:, 3, 3])
-    return float(np.median(seen.radii)), float(np.sqrt(np.pi / 2 * variance / len(seen)))
+def _shows_its_clock(seen: Sightings, confirmed: np.ndarray) -> bool:
+    """Tell a moving ball from resting spots, whose apparent velocities are only noise."""
+    return seen.gliding[confirmed].sum() >= _MIN_GLIDING or seen.resting[confirmed].mean() < 0.8
 
 
 def _frames(seen: Mapping[str, Sightings]) -> list[str]:

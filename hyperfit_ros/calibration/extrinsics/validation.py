@@ -1,4 +1,4 @@
-"""Checks of an adjustment against stretches of the path that were left out of it."""
+"""Residuals on data left out of an adjustment, and a covariance that allows for what they show."""
 
 from __future__ import annotations
 
@@ -7,17 +7,18 @@ import numpy as np
 from hyperfit_ros.calibration.extrinsics.adjustment import OFFSET, WIDTH, Adjustment
 
 _FOLDS = 10  # of a half-minute run, each is long against the time for which errors persist
+_CHANCE_CORRELATION = 0.08  # independent errors reach this, through the path that they share
+_PATCHES = 6  # an error that depends on the place has about this many independent values in view
+_CONSTANT_SHARE = 0.1  # of one fit's deviation: the pull of a pole or a hand, the same every time
+_RADIUS_LEVER = 0.8  # whatever bends a fitted radius moves the centre about as far along each axis
 
 
-def cross_validate(fit: Adjustment) -> tuple[np.ndarray, np.ndarray]:
-    """Return each sensor's 7x7 covariance and its RMS held-out residual.
+def cross_validate(fit: Adjustment, radii: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each sensor's 7x7 covariance and RMS held-out residual, given its (radius, sigma).
 
     The fit is repeated without each tenth of the run in turn. A sighting's residual is its
     distance, under the calibration that never saw it, from the path that the other sensors give.
-    Errors that persist from scan to scan make the repeats differ by more than the model expects,
-    and the covariance grows by that ratio.
     """
-    count = len(fit.values)
     order = np.argsort(fit.times())
     progress = np.cumsum(fit.novelty[order])
     folds = np.empty(len(order), int)
@@ -25,31 +26,59 @@ def cross_validate(fit: Adjustment) -> tuple[np.ndarray, np.ndarray]:
     rest, full = fit.step(fit.weights)
     repeats = [fit.step(fit.weights * (folds != fold)) for fold in range(_FOLDS)]
     steps = np.array([step - rest for step, _ in repeats])
-    moves = (fit.sensitivity() @ steps[folds, fit.sensor][..., None])[..., 0]
-    held_out = fit.positions() + moves
+    loosened = np.array([covariance for _, covariance in repeats])
+    held_out = fit.positions() + (fit.sensitivity() @ steps[folds, fit.sensor][..., None])[..., 0]
 
+    count = len(fit.values)
     covariances, residuals = np.zeros((count, OFFSET + 1, OFFSET + 1)), np.zeros(count)
     for sensor in range(1, count):
         own = fit.sensor == sensor
-        witnessed = fit.follow(fit.weights * ~own, held_out)[0]
-        checked = own & fit.inliers & _between(fit.times(), ~own & fit.inliers, fit.spacing)
-        misses = (held_out - witnessed)[checked if checked.any() else own]
-        residuals[sensor] = np.sqrt(np.mean(np.sum(misses**2, axis=1)))
+        misses = held_out - fit.follow(fit.weights * ~own, held_out)[0]
+        checked = own & fit.inliers & _witnessed(fit, ~own & fit.inliers)
+        checked = checked if checked.sum() > 2 else own
+        residuals[sensor] = np.sqrt(np.mean(np.sum(misses[checked] ** 2, axis=1)))
 
-        block = slice(WIDTH * sensor, WIDTH * sensor + OFFSET + 1)
-        # Leaving data out moves an estimate by as much as it loosens it. Each fold is weighed so
-        # that one which alone pins something down does not decide the ratio.
-        found = expected = 0.0
-        for step, (_, loosened) in zip(steps[:, sensor, : OFFSET + 1], repeats, strict=True):
-            scaling = np.linalg.pinv(loosened[block, block], hermitian=True)
-            found += step @ scaling @ step
-            expected += np.sum(scaling * (loosened - full)[block, block])
-        covariances[sensor] = full[block, block] * max(1.0, found / expected)
+        at = slice(WIDTH * sensor, WIDTH * sensor + OFFSET + 1)
+        factor = _scatter_ratio(steps[:, sensor, : OFFSET + 1], loosened[:, at, at], full[at, at])
+        whitened = (fit.whiteners() @ misses[..., None])[checked, :, 0]
+        factor += _persistent_share(whitened) * fit.novelty[checked].sum() / _PATCHES
+        covariances[sensor] = factor * full[at, at]
+        covariances[sensor, :3, :3] += _constant_error(fit, sensor, radii)
     return covariances, residuals
 
 
-def _between(times: np.ndarray, witnesses: np.ndarray, spacing: float) -> np.ndarray:
-    """Mark the times that have a witness's sighting shortly before and shortly after."""
+def _witnessed(fit: Adjustment, witnesses: np.ndarray) -> np.ndarray:
+    """Mark the sightings that have a witness shortly before and after, on their piece of path."""
+    times = fit.times() + 1e3 * fit.path.pieces
     known = np.concatenate([[-np.inf], np.sort(times[witnesses]), [np.inf]])
     after = np.searchsorted(known, times)
-    return known[after] - known[after - 1] < 2.5 * max(spacing, np.median(np.diff(known)))
+    return known[after] - known[after - 1] < 2.5 * max(fit.path.spacing, np.median(np.diff(known)))
+
+
+def _scatter_ratio(steps: np.ndarray, loosened: np.ndarray, full: np.ndarray) -> float:
+    """Return how much more the repeats differ than the model expects, and at least 1.
+
+    Leaving data out should move an estimate by as much as it loosens it. Each repeat is measured
+    against its own covariance, so that a fold which alone pins something does not decide.
+    """
+    scalings = np.linalg.pinv(loosened, hermitian=True)
+    found = np.einsum('fi,fij,fj->', steps, scalings, steps)
+    return max(1.0, found / np.sum(scalings * (loosened - full)))
+
+
+def _persistent_share(errors: np.ndarray) -> float:
+    """Return the share of the variance that carries over to the next sightings.
+
+    Such errors, as from rings that are slightly off, come back whenever the ball does.
+    """
+    carried = np.mean([np.mean(errors[lag:] * errors[:-lag]) for lag in (1, 2)])
+    return max(0.0, carried / np.mean(errors**2) - _CHANCE_CORRELATION)
+
+
+def _constant_error(fit: Adjustment, sensor: int, radii: np.ndarray) -> np.ndarray:
+    """Return the covariance of a shift of all centres, which no residual can show."""
+    whiteners = [fit.whiteners()[fit.sensor == each] for each in (0, sensor)]
+    typical = sum(np.linalg.inv(np.mean(w.transpose(0, 2, 1) @ w, axis=0)) for w in whiteners)
+    (first, first_sigma), (second, second_sigma) = radii[[0, sensor]]
+    discord = max(0.0, (first - second) ** 2 - 4 * (first_sigma**2 + second_sigma**2))
+    return _CONSTANT_SHARE**2 * typical + _RADIUS_LEVER**2 * discord * np.eye(3)

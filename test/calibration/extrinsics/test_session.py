@@ -64,3 +64,17 @@ def test_a_silent_sensor_is_named():
 def test_a_sensor_cannot_be_listed_twice():
     with pytest.raises(ValueError, match='different sensors'):
         ExtrinsicsSession(['a', 'a'], 0.25)
+
+
+def test_a_ball_that_reappears_at_its_next_spot_is_taken_up_at_once():
+    spots = [(2.2, 0.3, 0), (3.8, 0.5, 0.1), (3.5, -1.0, -0.3), (2.3, 1.0, 0.3)]
+    result = collect(record(4.8, path=lambda time: np.array(spots[int(time / 1.2) % 4]))).solve()
+    assert result.poses['points2'].time_offset is None
+    assert_close(result.poses['points2'], slack=3)
+    assert min(check.used for check in result.checks.values()) > 40
+
+
+def test_a_ball_that_few_rings_hit_is_refitted_at_the_radius_that_the_other_sensor_measures():
+    result = collect(record(radius=0.12), 0.13).solve()
+    assert result.radius == pytest.approx(0.12, abs=0.002)
+    assert_close(result.poses['points2'], slack=5)

@@ -181,3 +181,21 @@ def test_wrong_calls_are_told_from_refused_data(rng):
         replace(seen, centers=seen.centers * np.nan)
     with pytest.raises(ValueError, match='times must increase'):
         replace(seen, times=seen.times[::-1])
+
+
+def test_a_circle_seen_in_scraps_is_not_taken_for_resting_spots(rng):
+    for _ in range(5):
+        times = np.arange(0, 20, 0.1)
+        seen = {
+            'a': watch(rng, None, circle, times=times[rng.random(200) < 0.7]),
+            'b': watch(rng, SIDE, circle, 0.4, times[rng.random(200) < 0.3] + 0.03),
+        }
+        with pytest.raises(FitError):
+            solve(seen)
+
+
+def test_sensors_that_never_saw_the_ball_together_are_refused(rng):
+    times = np.arange(0, 10, 0.1)
+    seen = {'a': watch(rng, times=times), 'b': watch(rng, SIDE, times=times + 90)}
+    with pytest.raises(FitError, match='agree on only 0'):
+        solve({name: replace(each, span=(0, 100)) for name, each in seen.items()})
