@@ -119,7 +119,7 @@ def _match(fixed: Sightings, loose: Sightings, names: str) -> tuple[float, Place
 
 
 def _choose(found: list[_Candidate], together: float) -> _Candidate:
-    """Take the best lag. Among laps of a path that repeats, take the one that the clocks suggest."""
+    """Take the best lag. Among the laps of a repeating path, take the one the clocks suggest."""
     best = max(found, key=lambda each: each.score)
     ties = [
         each for each in found if each.score >= best.score / 2 and each.share >= _TIE * best.share

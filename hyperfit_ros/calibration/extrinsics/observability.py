@@ -61,7 +61,8 @@ def check_timing(
     twists = np.concatenate([shifts, turns], axis=2)
     kept = np.arange(len(positions))
     for _ in range(3):
-        twist = np.linalg.lstsq(np.vstack(twists[kept]), velocities[kept].ravel(), rcond=None)[0]
+        rows = twists[kept].reshape(-1, 6)
+        twist = np.linalg.lstsq(rows, velocities[kept].ravel(), rcond=None)[0]
         rest = np.linalg.norm(velocities - twists @ twist, axis=1)
         kept = np.argsort(rest)[: round(_SOUND_SHARE * len(rest))]
     speed = np.linalg.norm(velocities[kept]) + 1e-12

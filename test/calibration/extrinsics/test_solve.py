@@ -44,8 +44,8 @@ def test_covariance_matches_the_errors(rng):
     for _ in range(12):
         found = solve(pair(rng))
         miss = found.difference(SIDE, -0.037)
-        squares.append(miss @ np.linalg.solve(found.covariance, miss))
-    assert 0.45 < np.mean(squares) / 7 < 1.4
+        squares.append(miss**2 / np.diag(found.covariance))
+    assert 0.55 < np.sqrt(np.mean(squares)) < 1.2
 
 
 def test_covariance_grows_with_errors_that_persist(rng):
