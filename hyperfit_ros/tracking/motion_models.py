@@ -33,7 +33,7 @@ SWITCH_RATE = 0.15
 """Changes of model per second. Lower smooths a still target more and notices a start later."""
 LEAST_SWITCH = 1e-3
 """Chance of a change between two sightings, however close in time, as from two sensors."""
-ACCELERATION_TIME = 1.0
+ACCELERATION_TIME = 0.5
 """Seconds over which an acceleration fades, so that a hidden target is not flung away."""
 SIZE_DRIFT = 1e-8
 """Relative variance that an estimated size gains per second; it lets early errors fade."""
