@@ -14,8 +14,8 @@ from benchmarks.peers import least_squares, lesouple, pcl, zhao
 from benchmarks.report import side_by_side, table
 from benchmarks.synthetic import ELLIPSOID_CASES, Sample, ellipsoid_case, lesouple_sample
 from hyperfit_ros import fit_ellipsoid, fit_sphere
-from hyperfit_ros.fitting import Size, em, state
-from hyperfit_ros.fitting.model import Guess, Model, near_volume, solve
+from hyperfit_ros.fitting import Size, state
+from hyperfit_ros.fitting.model import NO_ORIGIN, Guess, Model, near_volume, solve
 
 SIGMA = 0.1
 Methods = dict[str, Callable[[np.ndarray], np.ndarray]]
@@ -96,15 +96,18 @@ def acceleration(runs: int) -> None:
         for _ in range(runs):
             points, truth, _ = ellipsoid_case(rng, ratio, noise, outliers)
             guess = Guess(truth.center + 0.2 / 3**0.5, 1.1 * truth.shape, 0.2, outliers)
-            volume = np.prod(np.ptp(points, axis=0)) if outliers else near_volume(guess, 3)
+            volume = (
+                np.prod(np.ptp(points, axis=0)) if outliers else near_volume(guess.shape, 0.2, 3)
+            )
             models = {
                 n: Model(Size(ratio == 1), method=m, max_steps=5000) for n, m in methods.items()
             }
             calls = {
-                name: partial(solve, model, points, guess, volume) for name, model in models.items()
+                name: partial(solve, model, points, NO_ORIGIN, guess, volume)
+                for name, model in models.items()
             }
             for name, time in side_by_side(calls, 1).items():
-                results[name].append((1000 * time.median, calls[name]().report[em.STEPS]))
+                results[name].append((1000 * time.median, calls[name]().iterations))
         cells = ['{:.3g} ms, {:.0f}'.format(*np.median(each, axis=0)) for each in results.values()]
         rows.append([f'{ratio}, {noise}, {outliers:.0%}', *cells])
     table('Time and passes to converge', ['Axis ratio, noise, outliers', *methods], rows)

@@ -42,6 +42,8 @@ def kernel(function: Function) -> Function:
     numba.config.CACHE_DIR = _cache_folder(function.__module__.split('.')[1])
     try:
         return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+    except RuntimeError:  # no folder is writable, so compile on every start
+        return cast(Function, numba.njit(nogil=True, **_OPTIONS)(function))
     finally:
         numba.config.CACHE_DIR = before
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 from typing import Any, cast
 
 import numpy as np
@@ -10,11 +11,12 @@ from numpy import ndarray as Array
 
 from hyperfit_ros.errors import FitError
 from hyperfit_ros.fitting import state
-from hyperfit_ros.fitting.cold import solve_cold, solve_near
-from hyperfit_ros.fitting.model import COSINE_KAPPA, NO_ORIGIN, Guess, Model, Solution, result
+from hyperfit_ros.fitting.cold import solve_cold
+from hyperfit_ros.fitting.model import COSINE_KAPPA, NO_ORIGIN, Guess, Model
 from hyperfit_ros.fitting.results import EllipsoidFit, Fit, SphereFit
 from hyperfit_ros.fitting.size import Size
-from hyperfit_ros.fitting.verdict import fewest_points, judge
+from hyperfit_ros.fitting.starts import solve_near
+from hyperfit_ros.fitting.verdict import judge
 from hyperfit_ros.limits import MAX_CLOUD_POINTS
 
 _FOLLOWED = 0.7
@@ -87,34 +89,42 @@ def _fit(
 ) -> Fit:
     cloud = _as_cloud(points)
     d = cloud.shape[-1]
-    size.bounds(d)
-    model = choose_model(size, d, origin, mu, kappa, noise, robust)
-    usable = _usable(cloud, model.origin)
-    if len(usable) < fewest_points(model, d):
+    if origin is not None and d != 3:
+        raise ValueError(f'origin needs 3-D points, got {d}-D ones')
+    sensor = NO_ORIGIN if origin is None else _vector('origin', origin, d)
+    direction = None if mu is None else tuple(_vector('mu', mu, d).tolist())
+    model = _model(
+        size,
+        d,
+        origin is not None,
+        direction,
+        None if kappa is None else float(kappa),
+        noise,
+        bool(robust),
+    )
+    usable = _usable(cloud, sensor)
+    if len(usable) < model.fewest_points:
         found = f'too few points: {len(usable)}' if len(usable) else 'no points that are finite'
-        raise FitError(f'{found}, and it takes at least {fewest_points(model, d)} points')
-    solution = None if init is None else _follow(model, usable, init)
-    return result(model, solution or solve_cold(model, usable), usable)
+        raise FitError(f'{found}, and it takes at least {model.fewest_points} points')
+    followed = None if init is None else _follow(model, usable, sensor, init)
+    return followed or solve_cold(model, usable, sensor)
 
 
-def _follow(model: Model, points: Array, init: Fit) -> Solution | None:
+def _follow(model: Model, points: Array, origin: Array, init: Fit) -> Fit | None:
     """Fit from an earlier fit, or return None if the shape is no longer there."""
-    if not isinstance(init, Fit) or len(init.center) != points.shape[1]:
-        raise ValueError(f'init must be an earlier fit to {points.shape[1]}-D points, got {init!r}')
-    if model.prior == state.FREE:
-        model = model._replace(m=init.kappa * init.mu)
-    round_start = model.size.is_sphere or isinstance(init, SphereFit)
-    shape = float(init.semi_axes.mean()) if round_start else init.shape
+    if not isinstance(init, Fit) or len(init.center) != model.d:
+        raise ValueError(f'init must be an earlier fit to {model.d}-D points, got {init!r}')
     share = init.inliers / len(init.weights)
     lateral = max(init.sigma_lateral, 0.5 * init.sigma_range)
-    guess = Guess(init.center, shape, init.sigma_range, min(1 - share, 0.3), lateral)
+    guess = Guess.of(init)._replace(outliers=min(1 - share, 0.3), sigma_lateral=lateral)
+    if model.size.is_sphere:
+        guess = guess._replace(shape=float(init.semi_axes.mean()))
     try:
-        solution = solve_near(model, points, guess)
-        judge(model, solution, points)
+        fit = solve_near(model, points, origin, guess)
+        judge(model, fit, origin)
     except FitError:
         return None
-    enough = _FOLLOWED * min(init.inliers, share * len(points))
-    return solution if solution.weights.sum() >= enough else None
+    return fit if fit.inliers >= _FOLLOWED * min(init.inliers, share * len(points)) else None
 
 
 def _as_cloud(points: Any) -> Array:
@@ -151,32 +161,33 @@ def _vector(name: str, value: Any, d: int) -> Array:
     return vector
 
 
-def choose_model(
-    size: Size, d: int, origin: Any, mu: Any, kappa: float | None, noise: str | None, robust: bool
+@lru_cache(maxsize=256)
+def _model(
+    size: Size,
+    d: int,
+    seen: bool,
+    mu: tuple[float, ...] | None,
+    kappa: float | None,
+    noise: str | None,
+    robust: bool,
 ) -> Model:
-    """Turn the arguments of `fit_sphere` into a model."""
+    """Turn the arguments of `fit_sphere` into a model. `seen` says that the origin is known."""
+    size.bounds(d)
     if noise not in (None, 'beam', 'isotropic'):
         raise ValueError(f"noise must be 'beam' or 'isotropic', got {noise!r}")
-    if origin is None and noise == 'beam':
+    if noise == 'beam' and not seen:
         raise ValueError("noise='beam' needs the sensor's origin")
-    if origin is not None and d != 3:
-        raise ValueError(f'origin needs 3-D points, got {d}-D ones')
     if kappa is not None and not 0 <= kappa < math.inf:
         raise ValueError(f'kappa must be zero or positive, got {kappa!r}')
-    sensor = NO_ORIGIN if origin is None else _vector('origin', origin, d)
-    m = None
-    if mu is not None:
-        direction = _vector('mu', mu, d)
-        if not direction.any():
-            raise ValueError('mu must be a direction, got zeros')
-        prior = state.FREE_KAPPA if kappa is None and origin is None else state.FIXED
-        m = direction / np.linalg.norm(direction) * (COSINE_KAPPA if kappa is None else kappa)
-    elif kappa == 0:
-        prior = state.FIXED
-    elif origin is None and kappa is None:
-        prior = state.FREE
+    if mu is not None and not any(mu):
+        raise ValueError('mu must be a direction, got zeros')
+    if mu is not None or kappa == 0:
+        prior = state.FREE_KAPPA if kappa is None and not seen else state.FIXED
+    elif seen:
+        prior = state.COSINE if kappa is None else state.TOWARDS_SENSOR
     else:
-        from_sensor = state.COSINE if kappa is None else state.TOWARDS_SENSOR
-        prior = state.FREE_MU if origin is None else from_sensor
-        m = np.eye(d)[-1] * (kappa or COSINE_KAPPA)
-    return Model(size, sensor, prior, m, origin is not None and noise != 'isotropic', bool(robust))
+        prior = state.FREE if kappa is None else state.FREE_MU
+    direction = mu or (0.0,) * (d - 1) + (1.0,)
+    length = (COSINE_KAPPA if kappa is None else kappa) / math.hypot(*direction)
+    m = () if prior == state.FREE else tuple(length * entry for entry in direction)
+    return Model(size, d, prior, m, seen and noise != 'isotropic', robust)

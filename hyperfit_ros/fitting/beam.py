@@ -28,6 +28,9 @@ _A, _RHO, _ALPHA, _BETA, _H, _S, _SCALE, _LOG_P = range(6, 14)
 _BY_A, _BY_RHO, _BY_RANGE, _BY_LATERAL, _BEND = range(14, 19)
 _MODE_STEPS = 4
 
+_WALL = 1.3
+"""At the rim, the wall's true curvature (2/pi) over the one that the mode gives (1/2)."""
+
 
 @subkernel
 def expect_beam(
@@ -144,7 +147,10 @@ def expect_beam(
         a, rho, by_a, by_rho = t[_A, i], t[_RHO, i], t[_BY_A, i], t[_BY_RHO, i]
         by_range, by_lateral = t[_BY_RANGE, i], t[_BY_LATERAL, i]
         inverse = 1.0 / (alpha * s * s + beta * h * h + t[_BEND, i])
-        surface, wall = math.sqrt(alpha * beta * inverse), math.sqrt(beta * t[_BEND, i] * inverse)
+        surface, wall = (
+            math.sqrt(alpha * beta * inverse),
+            math.sqrt(_WALL * beta * t[_BEND, i] * inverse),
+        )
         for j in range(3):
             e, n, b = t[_RAY + j, i], t[_OUT + j, i], 1.0 / axes[j]
             u[j, i] = h * e + s * n

@@ -1,4 +1,4 @@
-"""One pass over the points: the E-step that suits the model, the outlier mixture, and their sums."""
+"""One pass over the points: the E-step that suits the model, the outlier mixture, and sums."""
 
 from __future__ import annotations
 
@@ -14,8 +14,13 @@ from hyperfit_ros.fitting.state import BLOCK, COSINE, FREE, LOG_LATERAL, LOG_RAN
 from hyperfit_ros.fitting.vmf import bessel, expect_sphere
 from hyperfit_ros.jit import subkernel
 
+INFORMATION, MISSING, TOTALS, SECANT, SIDEWAYS, SUMS = range(6)
+"""Layers of `sums`: the information were the inliers known, and what not knowing them takes away
+(Louis), both as lower triangles; the rows named below; the correction that `steps.learn` keeps;
+and the sum and the sum of squares of the part of the score that only the prior explains."""
+
 SCORE, MEAN, CROSS = 0, 1, 2
-"""Rows of `sums[2]`: the score, the sum of w E[u], and from CROSS on the sum of w x E[u]'."""
+"""Rows of `sums[TOTALS]`: the score, the sum of w E[u], and from CROSS on the sum of w x E[u]'."""
 
 _BROAD_NOISE = 0.35
 """The noise, in least semi-axes, from which the Gauss-Newton picture of a thin shell is useless.
@@ -35,11 +40,9 @@ def evaluate(
     weights: Array,
     sums: Array,
 ) -> tuple[float, float, float]:
-    """Return the log-likelihood and the expected inliers and uniform outliers; fill `weights` and `sums`.
+    """Fill `weights` and `sums`; return the log-likelihood, the inliers and the uniform outliers.
 
-    `sums[0]` is the information were the inliers known, and `sums[1]` what not knowing them takes
-    away (Louis). Both are lower triangles. Outliers have the `uniform` density, and some points
-    a `clutter` density on top.
+    Outliers have the `uniform` density, and some points a `clutter` density on top.
     """
     n, d = z.shape
     size = sums.shape[1]
@@ -48,7 +51,7 @@ def evaluate(
     x, u, log_p = np.empty((d, BLOCK)), np.empty((d + 1, BLOCK)), np.empty(BLOCK)
     # u holds E[u], then the distance outwards in deviations, less what curvature adds on average
     rows = np.zeros((4, size, BLOCK))  # scores, then Gauss-Newton rows: surface, rim, noise
-    sensor, m = np.zeros(d), np.zeros(d)
+    w, sensor, m = np.empty(BLOCK), np.zeros(d), np.zeros(d)
     kappa = 0.0
     for j in range(d):
         for k in range(d):
@@ -56,11 +59,13 @@ def evaluate(
             m[j] += rotation[k, j] * theta[d + d * d + k]
         kappa += m[j] * m[j]
         for k in range(size):
-            sums[2, CROSS + j, k] = 0.0
+            sums[TOTALS, CROSS + j, k] = 0.0
     for j in range(size):
-        sums[2, SCORE, j] = sums[2, MEAN, j] = sums[4, 0, j] = sums[4, 1, j] = 0.0
+        sums[TOTALS, SCORE, j] = sums[TOTALS, MEAN, j] = sums[SIDEWAYS, 0, j] = sums[
+            SIDEWAYS, 1, j
+        ] = 0.0
         for k in range(size):
-            sums[0, j, k] = sums[1, j, k] = 0.0
+            sums[INFORMATION, j, k] = sums[MISSING, j, k] = 0.0
     kappa = math.sqrt(kappa)
     sigma, sigma_lateral = math.exp(theta[LOG_RANGE]), math.exp(theta[LOG_LATERAL])
     share = theta[OUTLIERS]
@@ -72,7 +77,10 @@ def evaluate(
     likelihood = inliers = strays = 0.0
     for first in range(0, n, BLOCK):
         count = min(BLOCK, n - first)
-        w, block = weights[first:], z[first:]
+        block = z[first:]
+        padded = (count + 15) & -16  # whole vectors, with weights of zero
+        for i in range(count, padded):
+            w[i] = 0.0
         for j in range(d):
             for i in range(count):
                 x[j, i] = 0.0
@@ -99,6 +107,7 @@ def evaluate(
             else:
                 w[i] = 1.0
                 likelihood += log_p[i] + constant
+            weights[first + i] = w[i]
             inliers += w[i]
         if rays and not model.beam_noise:  # one sigma stands for both
             for kind in range(4):
@@ -108,12 +117,12 @@ def evaluate(
                     )
         for j in range(size if model.beam_noise else size - 1):
             total = 0.0
-            for i in range(count):
+            for i in range(padded):
                 total += w[i] * rows[0, j, i]
-            sums[2, SCORE, j] += total
+            sums[TOTALS, SCORE, j] += total
             for k in range(j + 1):
                 known = outer = missing = 0.0
-                for i in range(count):
+                for i in range(padded):
                     known += w[i] * (
                         rows[1, j, i] * rows[1, k, i]
                         + rows[2, j, i] * rows[2, k, i]
@@ -122,26 +131,26 @@ def evaluate(
                     product = w[i] * rows[0, j, i] * rows[0, k, i]
                     outer += product
                     missing += (1.0 - w[i]) * product
-                sums[0, j, k] += (1.0 - broad) * known + broad * outer
-                sums[1, j, k] += missing
+                sums[INFORMATION, j, k] += (1.0 - broad) * known + broad * outer
+                sums[MISSING, j, k] += missing
         for j in range(noise if model.prior == FREE else 0):
             total = square = 0.0
             for i in range(count):
                 sideways = w[i] * (rows[0, j, i] - u[d, i] * rows[1, j, i])
                 total += sideways
                 square += sideways * sideways
-            sums[4, 0, j] += total
-            sums[4, 1, j] += square
+            sums[SIDEWAYS, 0, j] += total
+            sums[SIDEWAYS, 1, j] += square
         for j in range(d):
             total = 0.0
             for i in range(count):
                 total += w[i] * u[j, i]
-            sums[2, MEAN, j] += total
+            sums[TOTALS, MEAN, j] += total
             for k in range(0 if model.sphere else d):
                 total = 0.0
                 for i in range(count):
                     total += w[i] * x[j, i] * u[k, i]
-                sums[2, CROSS + j, k] += total
+                sums[TOTALS, CROSS + j, k] += total
     if not rays:
-        sums[0, noise, noise] += (1.0 - broad) * 2.0 * inliers
+        sums[INFORMATION, noise, noise] += (1.0 - broad) * 2.0 * inliers
     return likelihood, inliers, strays

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
+from hyperfit_ros.fitting import report as r
 from hyperfit_ros.fitting.results import Fit
+
+NO_BELIEF = (0.0, 0.0, 0.0, 0.0)
 
 _MEMORY = 0.9
 """The share of what earlier scans said that survives each new scan."""
@@ -20,7 +21,7 @@ class NoisePool:
     """The running sufficient statistics of the log sigmas: two means, then two precisions."""
 
     def __init__(self) -> None:
-        self.belief = np.zeros(4)
+        self.belief = NO_BELIEF
 
     @property
     def sigma_range(self) -> float | None:
@@ -29,10 +30,10 @@ class NoisePool:
 
     def absorb(self, fit: Fit) -> None:
         """Take in a fit that was made with this pool, and so already holds its past."""
-        by_range, by_lateral = fit.noise_precision.tolist()
-        self.belief[:] = (
-            math.log(fit.sigma_range),
-            math.log(fit.sigma_lateral),
+        sigma, lateral, by_range, by_lateral = fit.summary[r.SIGMA_RANGE : r.CLEAR]
+        self.belief = (
+            math.log(sigma),
+            math.log(lateral),
             min(_MEMORY * by_range, _MAX_PRECISION[0]),
             min(_MEMORY * by_lateral, _MAX_PRECISION[1]),
         )

@@ -1,13 +1,15 @@
-"""The immutable results of a fit."""
+"""The immutable results of a fit: read-only views of the EM's report."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, fields, replace
+import math
 from itertools import combinations
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy import ndarray as Array
+
+from hyperfit_ros.fitting import report as r
 
 Self = TypeVar('Self', bound='Fit')
 
@@ -20,88 +22,149 @@ parts equal ones by 1.25 on average."""
 
 
 def _frozen(array: Array) -> Array:
-    array.setflags(write=False)
+    array.setflags(False)
     return array
 
 
-@dataclass(frozen=True, eq=False)
+def _parts(report: Array, d: int) -> tuple[Array, Array, Array, Array]:
+    """Return views of a report's centre, mu, rotation and covariance."""
+    body = report[r.BODY : r.BODY + d * (d + 3)].reshape(-1, d)
+    covariance = report[r.BODY + d * (d + 3) :]
+    return body[0], body[2], body[3:], covariance.reshape(math.isqrt(len(covariance)), -1)
+
+
 class Fit:
-    """What sphere and ellipsoid fits share. Arrays are read-only, and lengths are the points' own.
+    """What sphere and ellipsoid fits share. Lengths are in the points' own unit."""
 
-    Attributes:
-        center: (d,).
-        semi_axes: (d,), ascending.
-        rotation: (d, d). Its columns are the axes, and its determinant is +1.
-        sigma_range, sigma_lateral: The noise along and across the beam; equal when isotropic.
-        mu, kappa: The von Mises-Fisher prior, or the one closest to the cosine law.
-        iterations: Passes over the points from the final start.
-        inliers: The sum of `weights`.
-        evidence: The log-likelihood's lead over the points all being clutter.
-        points: (n, d). The usable points, in their given order.
-        weights: (n,). Each one's probability of lying on the shape.
-    """
+    __slots__ = ('_d', '_head', '_points', '_report', '_weights')
 
-    center: Array
-    semi_axes: Array
-    rotation: Array
-    sigma_range: float
-    sigma_lateral: float
-    mu: Array
-    kappa: float
-    iterations: int
-    inliers: float
-    evidence: float = field(repr=False)
-    points: Array = field(repr=False)
-    weights: Array = field(repr=False)
-    noise_precision: Array = field(repr=False)  # of the two log sigmas
-    own_covariance: Array = field(repr=False)  # of the centre and A, along the shape's own axes
+    def __init__(self, report: Array, points: Array, weights: Array) -> None:
+        report.setflags(False)
+        self._report, self._head = report, tuple(report[: r.BODY].tolist())
+        self._points, self._weights, self._d = points, weights, points.shape[1]
+
+    @property
+    def center(self) -> Array:
+        return self._report[r.BODY : r.BODY + self._d]
+
+    @property
+    def semi_axes(self) -> Array:
+        """In ascending order."""
+        return self._report[r.BODY + self._d : r.BODY + 2 * self._d]
+
+    @property
+    def rotation(self) -> Array:
+        """Its columns are the axes, and its determinant is +1."""
+        return _parts(self._report, self._d)[2]
 
     @property
     def shape(self) -> Array:
         """The symmetric A that maps the unit sphere to the surface."""
-        return _frozen((self.rotation * self.semi_axes) @ self.rotation.T)
+        rotation = self.rotation
+        return _frozen((rotation * self.semi_axes) @ rotation.T)
+
+    @property
+    def own_covariance(self) -> Array:
+        """Of the centre, then the radius or A's entries, along the shape's own axes."""
+        flat = self._report[r.BODY + self._d * (self._d + 3) :]
+        return flat.reshape(math.isqrt(len(flat)), -1)
+
+    covariance = own_covariance
+
+    @property
+    def sigma_range(self) -> float:
+        return self._head[r.SIGMA_RANGE]
+
+    @property
+    def sigma_lateral(self) -> float:
+        """The noise across the beam; equal to `sigma_range` when the noise is isotropic."""
+        return self._head[r.SIGMA_LATERAL]
+
+    @property
+    def mu(self) -> Array:
+        return self._report[r.BODY + 2 * self._d : r.BODY + 3 * self._d]
+
+    @property
+    def kappa(self) -> float:
+        """The prior's concentration, or the one closest to the cosine law."""
+        return self._head[r.KAPPA]
+
+    @property
+    def iterations(self) -> int:
+        """Passes over the points from the final start."""
+        return int(self._head[r.STEPS])
+
+    @property
+    def inliers(self) -> float:
+        """The sum of `weights`."""
+        return self._head[r.INLIERS]
+
+    @property
+    def evidence(self) -> float:
+        """The log-likelihood's lead over the points all being clutter."""
+        return self._head[r.EVIDENCE]
+
+    @property
+    def summary(self) -> tuple[float, ...]:
+        """The EM's own figures, at the places that `fitting.report` names."""
+        return self._head
+
+    @property
+    def points(self) -> Array:
+        """The usable points, in their given order."""
+        return _frozen(self._points.view())
+
+    @property
+    def weights(self) -> Array:
+        """Each of `points`' probability of lying on the shape."""
+        return _frozen(self._weights.view())
+
+    def over(self: Self, points: Array, chosen: Array) -> Self:
+        """Return this fit of `points[chosen]` as a fit of all `points`, the rest being outliers."""
+        weights = np.zeros(len(points))
+        weights[chosen] = self._weights
+        return type(self)(self._report, points, weights)
 
     def moved(self: Self, T_target_source: Array) -> Self:
         """Return this fit in another frame, given the homogeneous transform into it."""
-        turn, shift = T_target_source[:-1, :-1], T_target_source[:-1, -1]
-        return replace(
-            self,
-            center=_frozen(turn @ self.center + shift),
-            mu=_frozen(turn @ self.mu),
-            points=_frozen(self.points @ turn.T + shift),
-            **self._turned(turn),
-        )
+        turn, shift, d = T_target_source[:-1, :-1], T_target_source[:-1, -1], self._d
+        report = self._report.copy()
+        center, mu, rotation, covariance = _parts(report, d)
+        center[:], mu[:] = turn @ center + shift, turn @ mu
+        if len(covariance) == d + 1:  # a sphere's own axes are the frame's
+            covariance[:d] = turn @ covariance[:d]
+            covariance[:, :d] = covariance[:, :d] @ turn.T
+        else:
+            rotation[:] = turn @ rotation
+        return type(self)(report, self._points @ turn.T + shift, self._weights)
 
-    def _turned(self, turn: Array) -> dict:
-        return {'rotation': _frozen(turn @ self.rotation)}
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._report, self._points, self._weights)
 
-    def __setstate__(self, state: dict) -> None:
-        for item in fields(self):
-            if isinstance(state[item.name], Array):
-                _frozen(state[item.name])
-        self.__dict__.update(state)
+    def __repr__(self) -> str:
+        size = 'radius' if isinstance(self, SphereFit) else 'semi_axes'
+        names = ('center', size, 'sigma_range', 'sigma_lateral', 'inliers')
+        shown = ', '.join(f'{name}={getattr(self, name)}' for name in names)
+        return f'{type(self).__name__}({shown})'
 
 
 class SphereFit(Fit):
-    """A fitted sphere, circle or hypersphere."""
+    """A fitted sphere, circle or hypersphere.
+
+    `covariance` is of the centre, then the radius, whose row is zero when it was given.
+    """
+
+    __slots__ = ()
 
     @property
     def radius(self) -> float:
-        return float(self.semi_axes[0])
-
-    @property
-    def covariance(self) -> Array:
-        """Of the centre, then the radius, whose row is zero when it was given."""
-        return self.own_covariance
-
-    def _turned(self, turn: Array) -> dict:
-        both = np.eye(len(turn) + 1)
-        both[:-1, :-1] = turn
-        return {'own_covariance': _frozen(both @ self.own_covariance @ both.T)}
+        return self._head[r.THINNEST]
 
 
 class EllipsoidFit(Fit):
     """A fitted ellipsoid or ellipse."""
+
+    __slots__ = ()
 
     @property
     def covariance(self) -> Array:
@@ -128,7 +191,7 @@ class EllipsoidFit(Fit):
 
     @property
     def shape_covariance(self) -> Array:
-        """Of the centre, then the upper triangle of `shape` row by row. Valid for equal axes too."""
+        """Of the centre, then the upper triangle of `shape` row by row. Holds for equal axes."""
         d, axes = len(self.center), self.rotation.T
         upper = np.triu_indices(d)
         to_frame = np.zeros_like(self.own_covariance)
@@ -142,12 +205,14 @@ class EllipsoidFit(Fit):
     def aligned(self, rotation: Array) -> EllipsoidFit:
         """Return the same ellipsoid with its axes' signs closest to those of `rotation`."""
         agreement = (self.rotation * rotation).sum(axis=0)
+        if agreement.min() > 0:
+            return self
         signs = np.where(agreement < 0, -1.0, 1.0)
         signs[np.abs(agreement).argmin()] *= signs.prod()
         pairs = [signs[j] * signs[k] for j, k in combinations(range(len(signs)), 2)]
         flips = np.concatenate([signs, np.ones_like(signs), pairs])
-        return replace(
-            self,
-            rotation=_frozen(self.rotation * signs),
-            own_covariance=_frozen(self.own_covariance * np.outer(flips, flips)),
-        )
+        report = self._report.copy()
+        _, _, axes, covariance = _parts(report, self._d)
+        axes *= signs
+        covariance *= np.outer(flips, flips)
+        return EllipsoidFit(report, self._points, self._weights)

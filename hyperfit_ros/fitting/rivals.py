@@ -10,7 +10,8 @@ from hyperfit_ros.fitting.algebra import Array, diagonalise
 from hyperfit_ros.fitting.surfaces import improve, measure
 from hyperfit_ros.jit import kernel, subkernel
 
-NONE, RING, PLANE, CYLINDER = range(4)
+NONE, RING, PLANE, CYLINDER, LONG_CYLINDER = range(5)
+"""Rivals. A long cylinder fits the inliers no better, but goes on through other points."""
 
 _SAMPLE = 256
 """Inliers that take part. A rival that needs more to be told apart is as good as the fit."""
@@ -24,7 +25,7 @@ point for an ellipsoid, whose two faces can split a plane's noise between them."
 
 _CYLINDER_LEAD = (8.0, 0.15)
 """A lead in chi-square, in all and per point, that settles fit against cylinder either way. In
-between, the cylinder wins if it goes on through `_CONTINUES` more points per inlier."""
+between, the cylinder wins if the other points on it have `_CONTINUES` of the inliers' width."""
 _CONTINUES = 0.4
 
 _ROUND = 4.0
@@ -61,23 +62,21 @@ def _principal(y: Array, w: Array, count: int, mean: Array, values: Array, vecto
 def best_rival(
     points: Array,
     weights: Array,
-    center: Array,
-    axes: Array,
-    rotation: Array,
-    origin: Array,
+    frame: Array,
     explained: Array,
 ) -> int:
     """Name the rival that the fit fails to beat, and mark the points that it `explained`.
 
-    Works where the fit is the unit sphere, in which an elliptic cylinder is round. `origin` is
-    empty if unknown.
+    Works where the fit is the unit sphere, in which an elliptic cylinder is round. `frame` holds
+    the centre, the semi-axes, the rotation and, if it is known, the sensor's position.
     """
     n, d = points.shape
+    axes, origin = frame[d : 2 * d], frame[d * (d + 2) :]
     mapped = np.zeros((d, n))
     sensor, mean, values, vectors = np.zeros(d), np.empty(d), np.empty(d), np.empty((d, d))
     for j in range(d):
         for k in range(d):
-            turn, centre = rotation[k, j] / axes[j], center[k]
+            turn, centre = frame[(2 + k) * d + j] / axes[j], frame[k]
             sensor[j] += turn * (origin[k] - centre) if origin.size else 0.0
             for i in range(n if turn else 0):
                 mapped[j, i] += turn * (points[i, k] - centre)
@@ -186,4 +185,6 @@ def best_rival(
             beyond += (1.0 - weights[i]) * across**2
     if axes[0] < 0.5 * axes[d - 1] and cylinder - own < _CYLINDER_LEAD[0] * variance:
         return CYLINDER  # a long ellipsoid can imitate one
-    return CYLINDER if not curved or own - cylinder > lead or beyond > _CONTINUES * within else NONE
+    if not curved or own - cylinder > lead:
+        return CYLINDER
+    return LONG_CYLINDER if beyond > _CONTINUES * within else NONE

@@ -1,9 +1,11 @@
-"""What surrounds the target's rim, sector by sector: gaps, and things that touch it.
+"""What surrounds the target's rim, sector by sector: gaps, mixed returns and things that touch it.
 
 The cosine law divides by the silhouette's area, which presses the rim inwards until it meets the
 outermost hits. Where the target is hidden no hit presses back, and the fit would slide towards the
 visible part. Where a stand or a hand touches it, their points would push it out. So the pressure
 acts only where rays reached a clear rim, and touching points get a clutter density of their own.
+
+Lengths are in the space where the target is the unit sphere.
 """
 
 from __future__ import annotations
@@ -21,23 +23,47 @@ _ARC = 2.0 * np.pi / _SECTORS
 _COS = np.cos(np.arange(_SECTORS) * _ARC)
 _SIN = np.sin(np.arange(_SECTORS) * _ARC)
 
+_PRESSURE = math.log(2.0)
+"""A sharp edge of hits pushes on a soft wall with only ln 2 of the force that balances the area."""
+
+_TOUCHED_PRESSURE = 0.35
+"""The share of the pressure that a touched sector keeps, lest the ball grow into its holder."""
+
 _GAP = 1.5
-"""A rim sector is empty if no hit comes within this many point spacings of it."""
+"""A sector is empty if no hit comes within this many point spacings of the rim."""
 
-_SKIRT = 0.15
-"""How far inside the rim mixed returns lie, in radii."""
+_BAND, _DEPTH = 0.3, 0.15
+"""Touching points lie this far outside the rim, and this far plus the noise before or behind it."""
 
+_CONTACT = 3.0
+"""Touching things are surfaces, so at the contact they are this much denser than in the band."""
+
+_USUAL = (4, 3.0)
+"""What touches even the 4th clearest sector is the target itself, larger than thought. Three times
+that count is taken from every sector."""
+
+_SKIRT, _SKIRT_LENGTH = 0.15, 0.7
+"""Mixed returns lie this close to the rim, and are counted over this length behind it."""
+
+_SOFTNESS = 0.125
+"""The least sigma_lateral, over the geometric mean of the point spacing and sigma_range. With a
+harder wall, the few outermost hits would decide the fit and its covariance."""
+
+_MAX_LATERAL = 0.03
+"""Where something touches, sigma_lateral stays below this or sigma_range, lest it swallow that."""
+
+_TURN, _RHO, _HEIGHT = range(3)
 _ALL, _RIM, _TOUCHING, _OPEN = range(4)
 
 
 @subkernel
-def _view(
-    z: Array, origin: Array, theta: Array, axes: Array, rotation: Array, frame: Array
+def _locate(
+    z: Array, origin: Array, theta: Array, axes: Array, rotation: Array, frame: Array, place: Array
 ) -> float:
-    """Fill `frame`, and return the sensor's distance where the target is the unit sphere.
+    """Fill each point's `place`: its bearing in sectors, rho, and its height above the rim.
 
-    Its rows are the direction to the sensor and two lateral ones in that space, then the covectors
-    that measure z - c along them. The first point fixes the lateral ones, so they turn with the data.
+    `frame` gets the direction to the sensor and two lateral ones, which the first point fixes so
+    that they turn with the data. Returns the rim's own height, which perspective lifts above zero.
     """
     distance = along = width = 0.0
     for j in range(3):
@@ -56,147 +82,140 @@ def _view(
     for j in range(3):
         k, last = (j + 1) % 3, (j + 2) % 3
         frame[2, j] = frame[0, k] * frame[1, last] - frame[0, last] * frame[1, k]
-    for row in range(3):
+    for row in range(3):  # the covectors that measure z - c along those directions
         for j in range(3):
             for k in range(3):
                 frame[3 + row, k] += rotation[k, j] * frame[row, j] / axes[j]
-    return distance
+    lift = min(1.0 / distance, 0.9)
+    focal = distance * math.sqrt(1.0 - lift * lift)
+    for i in range(z.shape[0]):
+        x0, x1, x2 = z[i, 0] - theta[0], z[i, 1] - theta[1], z[i, 2] - theta[2]
+        a = frame[3, 0] * x0 + frame[3, 1] * x1 + frame[3, 2] * x2
+        p = frame[4, 0] * x0 + frame[4, 1] * x1 + frame[4, 2] * x2
+        q = frame[5, 0] * x0 + frame[5, 1] * x1 + frame[5, 2] * x2
+        slope = min(abs(p), abs(q)) / (max(abs(p), abs(q)) + 1e-300)
+        turn = slope * (2.0 + 0.695 * (1.0 - slope))  # the arc tangent to 0.2 degrees
+        turn = 4.0 - turn if abs(q) > abs(p) else turn
+        turn = 8.0 - turn if p < 0.0 else turn
+        turn = _SECTORS - turn if q < 0.0 else turn
+        place[_TURN, i] = turn if 0.0 <= turn < _SECTORS else 0.0
+        place[_RHO, i] = math.sqrt(p * p + q * q) * focal / max(distance - a, 1e-9)
+        place[_HEIGHT, i] = a - lift
+    return lift
+
+
+@subkernel
+def _press(
+    frame: Array, lift: float, axes: Array, whole: float, pressures: Array, tilt: Array
+) -> None:
+    """Fill `tilt`: take back each sector's `whole` pressure, and apply its own, in perspective."""
+    for j in range(tilt.size):
+        tilt[j] = 0.0
+    flat, normal = math.sqrt(1.0 - lift * lift), frame[3]
+    for k in range(_SECTORS):
+        for own in range(2):
+            force = -2.0 * pressures[k] if own else 2.0 * whole
+            for j in range(3):
+                side = _COS[k] * frame[1, j] + _SIN[k] * frame[2, j]
+                normal[j] = flat * side + lift * frame[0, j] if own else side
+            for j in range(3):
+                push = force * normal[j] / axes[j]
+                tilt[j] += push
+                if tilt.size == 6:
+                    tilt[3] += push * normal[j]
+                else:
+                    for other in range(3):
+                        tilt[3 + j if j == other else 5 + j + other] += push * normal[other]
 
 
 @subkernel
 def survey(
     z: Array,
     weights: Array,
-    inliers: float,
+    fresh: bool,
     origin: Array,
     theta: Array,
     axes: Array,
     rotation: Array,
     uniform: float,
-    fresh: bool,
-    tune: Array,
     clutter: Array,
     tilt: Array,
     rim: Array,
 ) -> tuple[float, float, float]:
     """Update each point's own `clutter` density, and fill `tilt`, to be added to the score.
 
-    Returns the share of the rim that rays reached, the share of its hits that were clean, and the
-    change in log-likelihood that the new densities make.
+    A `fresh` survey guesses the weights. `rim` gets its clear share and its touched share.
+    Returns the bounds of log sigma_lateral, and the change that this makes to the log-likelihood.
     """
     n = z.shape[0]
-    frame = np.zeros((6, 3))
-    distance = _view(z, origin, theta, axes, rotation, frame)
-    blur = math.exp(theta[LOG_LATERAL]) / axes[1]
-    depth = 2.0 * math.exp(theta[LOG_RANGE]) / axes[1] + 0.15
-    lift = min(1.0 / distance, 0.9)  # the rim's height, in perspective
-    flat = math.sqrt(1.0 - lift * lift)
-
-    place, counts = np.empty((3, n)), np.zeros((4, _SECTORS + 1))
+    frame, place, counts = np.zeros((6, 3)), np.empty((3, n)), np.zeros((4, _SECTORS + 1))
+    lift = _locate(z, origin, theta, axes, rotation, frame, place)
+    sigma, blur = math.exp(theta[LOG_RANGE]), math.exp(theta[LOG_LATERAL]) / axes[1]
+    depth = 2.0 * sigma / axes[1] + _DEPTH
+    inliers = 1e-9
     for i in range(n):
-        x0, x1, x2 = z[i, 0] - theta[0], z[i, 1] - theta[1], z[i, 2] - theta[2]
-        a = frame[3, 0] * x0 + frame[3, 1] * x1 + frame[3, 2] * x2
-        p = frame[4, 0] * x0 + frame[4, 1] * x1 + frame[4, 2] * x2
-        q = frame[5, 0] * x0 + frame[5, 1] * x1 + frame[5, 2] * x2
-        slope = min(abs(p), abs(q)) / (max(abs(p), abs(q)) + 1e-300)
-        turn = slope * (2.0 + 0.695 * (1.0 - slope))  # the arc tangent to 0.2 degrees, in sectors
-        turn = 4.0 - turn if abs(q) > abs(p) else turn
-        turn = 8.0 - turn if p < 0.0 else turn
-        place[0, i] = 15.999999 - 0.9999999 * turn if q < 0.0 else turn
-        place[1, i] = math.sqrt(p * p + q * q) * distance * flat / max(distance - a, 1e-9)
-        place[2, i] = a - lift
         if fresh:
-            off = abs(math.sqrt(a * a + p * p + q * q) - 1.0)
-            weights[i] = off < depth and place[1, i] < 1.0 + tune[6] * blur and a > -depth
-            inliers += weights[i]
+            rho, a = place[_RHO, i], place[_HEIGHT, i]
+            on_shell = abs(math.sqrt(rho * rho + a * a) - 1.0) < depth
+            weights[i] = on_shell and rho < 1.0 + 0.5 * blur and a > -depth
+        inliers += weights[i]
     spacing = math.sqrt(math.pi / max(inliers, 1.0))
-    inner = 1.0 - _GAP * spacing - 2.0 * blur
-    band = max(
-        tune[8], 1.5 * spacing
-    )  # touching points lie in this band, within `depth` of the rim
+    inner, band = 1.0 - _GAP * spacing - 2.0 * blur, max(_BAND, _GAP * spacing)
+    area = _ARC * band * (1.0 + 0.5 * band)  # of one sector of the band
+    rays = inliers / math.pi * area
+
     skirt = 0.0
     for i in range(n):
-        turn, rho, a, w = place[0, i], place[1, i], place[2, i], weights[i]
-        if not 0.0 <= turn < _SECTORS:
-            continue
-        sector = int(turn)
+        turn, rho, a, w = place[_TURN, i], place[_RHO, i], place[_HEIGHT, i], weights[i]
         counts[_ALL, int(turn + 0.5)] += w
         counts[_RIM, int(turn + 0.5)] += w if rho > inner else 0.0
         if 1.0 < rho < 1.0 + band and abs(a) < depth:
-            counts[_TOUCHING, sector] += (1.0 - w) * (sector + 1 - turn)
-            counts[_TOUCHING, sector + 1] += (1.0 - w) * (turn - sector)
-        elif abs(rho - 1.0) < _SKIRT and -depth - 0.7 < a < -depth:
+            counts[_TOUCHING, int(turn)] += (1.0 - w) * (int(turn) + 1 - turn)
+            counts[_TOUCHING, int(turn) + 1] += (1.0 - w) * (turn - int(turn))
+        elif abs(rho - 1.0) < _SKIRT and -depth - _SKIRT_LENGTH < a < -depth:
             skirt += 1.0 - w
     for kind in range(3):
         counts[kind, 0] = counts[kind, _SECTORS] = counts[kind, 0] + counts[kind, _SECTORS]
 
-    area = _ARC * band * (1.0 + 0.5 * band)
-    full = inliers / math.pi * area  # the rays in one sector of the band
-    rim[0] = rim[1] = 0.0
+    rim[0] = rim[1] = reached = seen = contact = 0.0
+    usual = np.inf
     for k in range(_SECTORS):
-        touched = counts[_TOUCHING, k] > 0.2 * full
+        touched = counts[_TOUCHING, k] > 0.2 * rays
         rim[0] += (counts[_RIM, k] > 0.5 and not touched) / _SECTORS
         rim[1] += touched / _SECTORS
-    usual = np.inf  # what touches most of the rim is the target itself, larger than thought
-    for k in range(_SECTORS):
-        below = 0
-        for other in range(_SECTORS):
-            below += counts[_TOUCHING, other] <= counts[_TOUCHING, k]
-        if below >= tune[13]:
-            usual = min(usual, counts[_TOUCHING, k])
-    reached = seen = contact = 0.0
-    for k in range(_SECTORS + 1):
-        counts[_TOUCHING, k] = max(counts[_TOUCHING, k] - tune[14] * usual - tune[9], 0.0)
-        contact += counts[_TOUCHING, k]
-    for k in range(_SECTORS):  # one empty sector is only the gap between two rings
         beside = min(counts[_RIM, (k - 1) % _SECTORS], counts[_RIM, k + 1])
-        if max(counts[_RIM, k], beside) > 0.5:
+        if max(counts[_RIM, k], beside) > 0.5:  # one empty sector is only the gap between two rings
             counts[_OPEN, k] = 1.0
             reached += 1.0
             seen += counts[_ALL, k]
-    clean = 1.0 / (1.0 + tune[7] * skirt / (seen * 2.0 * _SKIRT + 1.0))
+        clearer = 0
+        for other in range(_SECTORS):
+            clearer += counts[_TOUCHING, other] <= counts[_TOUCHING, k]
+        usual = min(usual, counts[_TOUCHING, k]) if clearer >= _USUAL[0] else usual
+    # Mixed returns thin out the hits that press back.
+    pressure = _PRESSURE * seen / max(reached, 1.0) / (1.0 + skirt / (_SKIRT * seen + 1.0))
+    for k in range(_SECTORS + 1):
+        counts[_TOUCHING, k] = max(counts[_TOUCHING, k] - _USUAL[1] * usual - 0.15, 0.0)
+        contact += counts[_TOUCHING, k]
+        share = 1.0 - 0.5 * _CONTACT * counts[_TOUCHING, k] / rays
+        counts[_OPEN, k] *= pressure * max(share, _TOUCHED_PRESSURE)
+    _press(frame, lift, axes, inliers / _SECTORS, counts[_OPEN], tilt)
 
-    change, volume = 0.0, axes[0] * axes[1] * axes[2]
+    change, per_point = 0.0, 1.0 / (n * axes[0] * axes[1] * axes[2])
     for i in range(n):
-        turn, rho, a = place[0, i], place[1, i], place[2, i]
+        turn, rho, a = place[_TURN, i], place[_RHO, i], place[_HEIGHT, i]
         density = 0.0
-        if 1.0 - _SKIRT < rho < 1.0 + band and a < depth and 0.0 <= turn < _SECTORS:
-            sector = int(turn)
-            touching = counts[_TOUCHING, sector] * (sector + 1 - turn)
-            touching += counts[_TOUCHING, sector + 1] * (turn - sector)
-            density = tune[4] * touching / (area * 2.0 * depth)
+        if 1.0 - _SKIRT < rho < 1.0 + band and a < depth:
+            touching = counts[_TOUCHING, int(turn)] * (int(turn) + 1 - turn)
+            touching += counts[_TOUCHING, int(turn) + 1] * (turn - int(turn))
+            density = per_point * _CONTACT * touching / (area * 2.0 * depth)
             if a < 0.5 * depth and rho < 1.0 + _SKIRT:
-                density += tune[5] * skirt / (2.0 * math.pi * _SKIRT * 0.7)
-            density /= n * volume
-        if fresh:
-            clutter[i] = density
-        elif density != clutter[i]:
+                density += per_point * skirt / (2.0 * math.pi * _SKIRT * _SKIRT_LENGTH)
+        if density != clutter[i] and not fresh:
             before = theta[OUTLIERS] * uniform + clutter[i]
             change += math.log(1.0 + (1.0 - weights[i]) * (density - clutter[i]) / before)
-            clutter[i] = density
+        clutter[i] = density
 
-    for j in range(tilt.size):
-        tilt[j] = 0.0
-    per_sector = seen / max(reached, 1.0)
-    for k in range(_SECTORS):
-        touched = tune[10] * counts[_TOUCHING, k] / area * 0.5 * _ARC
-        pressure = (
-            tune[0] * clean * counts[_OPEN, k] * max(per_sector - touched, tune[12] * per_sector)
-        )
-        for part in range(2):  # take back the whole silhouette's pressure, then apply this one
-            force = -2.0 * pressure if part else 2.0 * inliers / _SECTORS
-            for j in range(3):
-                side = _COS[k] * frame[1, j] + _SIN[k] * frame[2, j]
-                frame[3, j] = flat * side + lift * frame[0, j] if part else side
-            for j in range(3):
-                push = force * frame[3, j] / axes[j]
-                tilt[j] += push
-                if tilt.size == 6:
-                    tilt[3] += push * frame[3, j]
-                else:
-                    for other in range(3):
-                        tilt[3 + j if j == other else 5 + j + other] += push * frame[3, other]
-    sigma = math.exp(theta[LOG_RANGE])
-    floor = tune[1] * math.sqrt(spacing * math.sqrt(max(reached / _SECTORS, 0.25)) * sigma)
-    ceiling = max(sigma, tune[3] * axes[1]) if contact > 0.01 * inliers else np.inf
+    floor = _SOFTNESS * math.sqrt(spacing * math.sqrt(max(reached / _SECTORS, 0.25)) * sigma)
+    ceiling = max(sigma, _MAX_LATERAL * axes[1]) if contact > 0.01 * inliers else np.inf
     return math.log(min(floor, sigma)), math.log(ceiling), change

@@ -11,6 +11,7 @@ the entries above A's diagonal row by row, then the two log sigmas.
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -40,8 +41,14 @@ MODEL = np.dtype(
     align=True,
 )
 
-BLOCK = 128
+BLOCK = 64
 """Points per E-step call: few enough that their rows stay in the first-level cache."""
+
+MAX_GROWTH = 1e3
+"""The factor by which a semi-axis may differ from the start's."""
+
+_MIN_LATERAL = 0.02
+"""The least sigma_lateral over sigma_range."""
 
 MIN_SIGMA = 1e-6
 """The least noise, in radii. Below it, rounding swamps the likelihood of exact data."""
@@ -70,3 +77,40 @@ def settle(theta: Array, axes: Array, rotation: Array, bounds: Array, sphere: bo
     for place in (LOG_RANGE, LOG_LATERAL):
         theta[place] = min(max(theta[place], math.log(MIN_SIGMA)), -math.log(MIN_SIGMA))
     theta[OUTLIERS] = min(max(theta[OUTLIERS], 0.0), 0.995)
+
+
+@subkernel
+def allow(
+    theta: Array,
+    axes: Array,
+    bounds: Array,
+    floor: float,
+    ceiling: float,
+    settled: bool,
+    model: Any,
+    free: Array,
+    room: Array,
+) -> None:
+    """Mark the `free` parameters, and fill the `room` that each has below and above.
+
+    `floor` and `ceiling` bound log sigma_lateral. A `settled` fit is not pushed up to the floor.
+    """
+    d, noise = axes.size, free.size - 2
+    for j in range(free.size):
+        free[j], room[0, j], room[1, j] = True, -np.inf, np.inf
+    row = 2 * d
+    for j in range(1 if model.sphere else d):
+        free[d + j] = not model.known
+        room[0, d + j], room[1, d + j] = bounds[0, j] - axes[j], bounds[1, j] - axes[j]
+        for k in range(j + 1, 0 if model.sphere else d):  # equal axes leave no turn to find
+            free[row] = not model.known or axes[k] > axes[j] * (1.0 + 1e-9)
+            row += 1
+    if model.sphere:  # below the noise, the likelihood is flat in the radius
+        room[0, d] = max(room[0, d], min(math.exp(theta[LOG_RANGE]) - axes[0], 0.0))
+    room[0, noise] = math.log(MIN_SIGMA) - theta[LOG_RANGE]
+    free[noise + 1] = model.beam_noise
+    floor = max(floor, theta[LOG_RANGE] + math.log(_MIN_LATERAL), math.log(MIN_SIGMA))
+    room[1, noise + 1] = max(ceiling - theta[LOG_LATERAL], -0.5)
+    room[0, noise + 1] = min(
+        floor - theta[LOG_LATERAL], 0.0 if settled else 0.5, room[1, noise + 1]
+    )

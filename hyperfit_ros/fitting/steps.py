@@ -9,7 +9,16 @@ import numpy as np
 
 from hyperfit_ros.fitting import state
 from hyperfit_ros.fitting.algebra import Array, factorise, solve
-from hyperfit_ros.fitting.likelihood import CROSS, MEAN, SCORE
+from hyperfit_ros.fitting.likelihood import (
+    CROSS,
+    INFORMATION,
+    MEAN,
+    MISSING,
+    SCORE,
+    SECANT,
+    SIDEWAYS,
+    TOTALS,
+)
 from hyperfit_ros.fitting.vmf import concentration
 from hyperfit_ros.jit import subkernel
 
@@ -17,7 +26,7 @@ _MAX_MOVE = 0.5
 """The longest Newton step, in semi-axes. The quadratic model means little farther away."""
 
 _MIN_VARIANCE_RATIO = 0.05
-"""How far one step may shrink a noise variance, so that points are not shed before the fit moves."""
+"""How far one step may shrink a noise variance, lest points be shed before the fit moves."""
 
 
 _MISFIT = (6.0, 0.002)
@@ -33,9 +42,9 @@ def factorise_information(sums: Array, free: Array, trust: float, lower: Array) 
     for attempt in range(4):
         for j in range(free.size):
             for k in range(j + 1):
-                lower[j, k] = sums[0, j, k] - trust * sums[1, j, k]
-                lower[j, k] += sums[3, j, k] if attempt == 0 else 0.0
-            lower[j, j] += 1e-12 * sums[0, j, j]
+                lower[j, k] = sums[INFORMATION, j, k] - trust * sums[MISSING, j, k]
+                lower[j, k] += sums[SECANT, j, k] if attempt == 0 else 0.0
+            lower[j, j] += 1e-12 * sums[INFORMATION, j, j]
         if factorise(lower, free, lower):
             return True
         trust *= (1.0, 0.6, 0.0, 0.0)[attempt]
@@ -44,29 +53,32 @@ def factorise_information(sums: Array, free: Array, trust: float, lower: Array) 
 
 @subkernel
 def learn(sums: Array, trust: float, keep: bool, use: bool, step: Array, memory: Array) -> None:
-    """Correct the information, in `sums[3]`, by how the last step changed the score (BFGS).
+    """Correct the information, in `sums[SECANT]`, by how the last step changed the score (BFGS).
 
-    `memory` holds the last score. Without `keep`, the correction starts again from zero.
+    `memory` holds the last score. Without `keep`, the correction starts again from zero; without
+    `use`, this step adds nothing to it.
     """
     size = step.size
     expected = found = 0.0
     for j in range(size):
-        memory[0, j] -= sums[2, SCORE, j]
+        memory[0, j] -= sums[TOTALS, SCORE, j]
         memory[1, j] = 0.0
         for k in range(size):
             a, b = max(j, k), min(j, k)
-            memory[1, j] += (sums[0, a, b] - trust * sums[1, a, b] + sums[3, a, b]) * step[k]
+            memory[1, j] += (
+                sums[INFORMATION, a, b] - trust * sums[MISSING, a, b] + sums[SECANT, a, b]
+            ) * step[k]
         expected += step[j] * memory[1, j]
         found += step[j] * memory[0, j]
     for j in range(size):
         for k in range(j + 1):
             if not (keep and expected > 0.0):
-                sums[3, j, k] = 0.0
+                sums[SECANT, j, k] = 0.0
             elif use and found > 0.25 * expected:
-                sums[3, j, k] += memory[0, j] * memory[0, k] / found
-                sums[3, j, k] -= memory[1, j] * memory[1, k] / expected
+                sums[SECANT, j, k] += memory[0, j] * memory[0, k] / found
+                sums[SECANT, j, k] -= memory[1, j] * memory[1, k] / expected
     for j in range(size):
-        memory[0, j] = sums[2, SCORE, j]
+        memory[0, j] = sums[TOTALS, SCORE, j]
 
 
 @subkernel
@@ -74,12 +86,12 @@ def prior_misfits(sums: Array, inliers: float, noise: float) -> bool:
     """Test whether the points' directions deny the estimated prior (Hausman).
 
     Part of each score moves the surface along its normal, and has mean zero however the points are
-    spread. The rest, `sums[4]`, has mean zero only under the prior, and on a band, a cap or a path
-    it drags the shape away. `noise` is in least semi-axes.
+    spread. The rest has mean zero only under the prior, and on a band, a cap or a path it drags the
+    shape away. `noise` is in least semi-axes.
     """
-    misfits = False
+    misfits, limit = False, max(_MISFIT[0], _MISFIT[1] * inliers)
     for j in range(sums.shape[1] - 2):
-        misfits |= sums[4, 0, j] ** 2 > sums[4, 1, j] * max(_MISFIT[0], _MISFIT[1] * inliers)
+        misfits |= sums[SIDEWAYS, 0, j] ** 2 > sums[SIDEWAYS, 1, j] * limit
     return misfits and noise < _THIN_SHELL
 
 
@@ -98,13 +110,15 @@ def newton_step(
         if not factorise_information(sums, active, trust, lower):
             return np.nan
         for j in range(size):
-            right[j] = sums[2, SCORE, j]
+            right[j] = sums[TOTALS, SCORE, j]
             for k in range(size):
-                right[j] -= sums[0, max(j, k), min(j, k)] * fixed[k]
+                right[j] -= sums[INFORMATION, max(j, k), min(j, k)] * fixed[k]
         solve(lower, active, right, step)
         worst, excess = -1, 0.0
         for j in range(size):
-            over = max(room[0, j] - step[j], step[j] - room[1, j]) * math.sqrt(sums[0, j, j])
+            over = max(room[0, j] - step[j], step[j] - room[1, j]) * math.sqrt(
+                sums[INFORMATION, j, j]
+            )
             if active[j] and over > excess:
                 worst, excess = j, over
         if worst < 0:
@@ -114,7 +128,7 @@ def newton_step(
     length = longest = 0.0
     for j in range(size):
         step[j] += fixed[j]
-        length += step[j] * sums[2, SCORE, j]
+        length += step[j] * sums[TOTALS, SCORE, j]
         if j < size - 2:
             longest = max(longest, abs(step[j]) / axes[min(j % axes.size, axes.size - 1)])
     for j in range(size):
@@ -142,7 +156,7 @@ def m_step(
     row = 2 * d
     for j in range(d):
         basis[j, j, d] = 1.0
-        moments[j, d] = moments[d, j] = sums[2, MEAN, j]
+        moments[j, d] = moments[d, j] = sums[TOTALS, MEAN, j]
         for k in range(j, d):
             if noise == d + 1:
                 basis[d, j, j] = 1.0
@@ -151,8 +165,10 @@ def m_step(
             place = d + j if j == k else row
             row += j != k
             basis[place, j, k] = basis[place, k, j] = 1.0
-            score = sums[2, SCORE, place] * sigma * sigma * (2.0 if j == k else 1.0)
-            entry = (sums[2, CROSS + j, k] + sums[2, CROSS + k, j] - score) / (axes[j] + axes[k])
+            score = sums[TOTALS, SCORE, place] * sigma * sigma * (2.0 if j == k else 1.0)
+            entry = (sums[TOTALS, CROSS + j, k] + sums[TOTALS, CROSS + k, j] - score) / (
+                axes[j] + axes[k]
+            )
             moments[j, k] = moments[k, j] = entry
     for a in range(noise):
         for b in range(a + 1):
@@ -167,10 +183,10 @@ def m_step(
     for j in range(size):
         step[j] = 0.0
     if factorise(lower, active, lower):
-        solve(lower, active, sums[2, SCORE], step)
-    misfit = sums[2, SCORE, noise]
+        solve(lower, active, sums[TOTALS, SCORE], step)
+    misfit = sums[TOTALS, SCORE, noise]
     for j in range(noise):
-        misfit -= step[j] * sums[2, SCORE, j]
+        misfit -= step[j] * sums[TOTALS, SCORE, j]
     step[noise] = 0.5 * math.log(max(1.0 + misfit / (inliers * d), 1e-12))
 
 
@@ -221,7 +237,7 @@ def advance(
 
     kappa = length = along = 1e-300
     for j in range(d):
-        towards = sums[2, MEAN, j] / inliers
+        towards = sums[TOTALS, MEAN, j] / inliers
         if model.prior <= state.TOWARDS_SENSOR:  # A^-1 (origin - c)
             towards = 0.0
             for k in range(d):

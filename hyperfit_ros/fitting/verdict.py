@@ -1,4 +1,4 @@
-"""Whether the points support a solution, and if not, why."""
+"""Whether the points support a fit, and if not, why."""
 
 from __future__ import annotations
 
@@ -8,161 +8,160 @@ import numpy as np
 from numpy import ndarray as Array
 
 from hyperfit_ros.errors import FitError
-from hyperfit_ros.fitting import em, rivals
-from hyperfit_ros.fitting.model import Model, Solution
+from hyperfit_ros.fitting import report as r
+from hyperfit_ros.fitting import rivals
+from hyperfit_ros.fitting.model import Model
+from hyperfit_ros.fitting.results import Fit
+
+_UNSETTLED = 50.0
+"""A last step with a greater squared length, in deviations, shows that the fit ran away."""
 
 _OUT_OF_BOUNDS = 2.5
 """Deviations by which the size may lie outside its bounds and still be put on the nearest one."""
 
-_WRONG_SIZE = (5.0, 0.2)
-"""A given size is wrong if the points differ from it by these deviations and by this share."""
+_WRONG_SIZE = (5.0, 0.2, 0.25)
+"""A given size is wrong if the points differ from it by these deviations and by this share, and
+less than this share of the rim confirms it. Some sensors flatten a ball but keep its outline."""
 
-_LOOSE = {True: 0.5, False: 0.2}
-"""The greatest deviation of a sphere's (True) or an ellipsoid's (False) size, as a share of it."""
-
-_THICK = 0.7
-"""The greatest noise, in least semi-axes, at which there is still a surface."""
-
-
-_FLAT = (4.0, 3.5)
-"""An ellipsoid thinner than this many deviations of the noise, and this many times as long, has
-merely wrapped a noisy sheet."""
+_LOOSE_RADIUS, _LOOSE_SEEN, _LOOSE_AXIS = 0.5, 0.2, 0.12
+"""The greatest deviation, as a share, of a radius, and of a semi-axis with and without an outline
+to hold it. Beyond that the covariance no longer describes the error."""
 
 _SPAN = 0.25
 """The least extent of the inliers along each estimated semi-axis, as a share of it."""
 
-_BLURRED = 0.15
-"""The noise, in least semi-axes, from which a shell must be told from a filled body."""
+_BLURRED, _THICK = 0.15, 0.7
+"""The noise, in least semi-axes, from which a shell must be told from a filled body, and from
+which there is no shell."""
+
+_SHEET = (4.0, 2.5)
+"""An ellipsoid whose least semi-axis is k < 4 deviations of the noise, and which is over 2.5 k
+times as long as that, has merely wrapped a noisy sheet."""
 
 _LUCK = 6.0
 """The most evidence per parameter that a search through clutter finds by chance."""
 
-_CLEAR, _SURROUNDED = 0.25, 0.85
-"""Shares of the rim: this much clear confirms a given size, and this much touched denies a rim."""
+_ROUND_OUTLINE, _SURROUNDED = 0.65, 0.85
+"""Shares of the rim: a pole leaves less than the first clear, and a wall touches the second."""
 
 
 class Refusal(FitError):
-    """A refused solution. `explained` marks the points of whatever was found in its place."""
+    """A refused fit. `explained` marks the points of whatever was found in its place."""
 
     explained: Array | None = None
 
 
-def fewest_points(model: Model, d: int) -> int:
-    """Return how many points it takes to fit the model and to measure its noise."""
-    return d + 3 if model.size.is_sphere else d * (d + 3) // 2 + 3
-
-
-def _name(model: Model, d: int) -> str:
-    return (('ellipse', 'ellipsoid'), ('circle', 'sphere'))[model.size.is_sphere][d > 2]
-
-
-def judge(model: Model, solution: Solution, points: Array, compare: bool = True) -> None:
-    """Raise a Refusal unless the solution stands. `compare` adds the slower test against rivals."""
-    size, d = model.size, points.shape[1]
-    name = _name(model, d)
-    length, _, inliers, evidence, strain, factor, _, clear, touched = solution.report[
-        : em.TOUCHED + 1
-    ].tolist()
-    needed = fewest_points(model, d)
+def judge(model: Model, fit: Fit, origin: Array, thorough: bool = True) -> None:
+    """Raise a Refusal unless the fit stands. `thorough` adds the tests that visit the points."""
+    head, name, needed = fit.summary, model.name, model.fewest_points
+    inliers, sigma, thinnest = head[r.INLIERS], head[r.SIGMA_RANGE], head[r.THINNEST]
     if not inliers > needed - 0.9:
-        found = f'only {np.nan_to_num(inliers):.0f} of {len(points)} lie on one {name}'
+        found = f'only {np.nan_to_num(inliers):.0f} of {len(fit.points)} lie on one {name}'
         raise Refusal(f'too few points: {found}, and it takes {needed}')
-    axes = solution.axes.tolist()
-    if compare:
-        compare_rivals(model, solution, points)
-    if not length >= 0:
+    if thorough:
+        shape = fit.center, fit.semi_axes, fit.rotation
+        compare_rivals(model, fit.points, fit.weights, shape, origin, head[r.CLEAR])
+    if not head[r.LENGTH] < _UNSETTLED:
         raise Refusal(f'the points do not determine the {name}: they cover too small a cap of it')
     if model.robust:
-        if solution.sigma > _THICK * axes[0] or (compare and _filled(solution, points)):
+        if sigma > _THICK * thinnest or (thorough and not origin.size and _filled(fit)):
             raise Refusal(
-                f'the points form no {name} surface: their scatter of {solution.sigma:.3g} '
-                f'fills the fitted size of {axes[0]:.3g}'
+                f'the points form no {name} surface: their scatter of {sigma:.3g} '
+                f'fills the fitted size of {thinnest:.3g}'
             )
-        if evidence < needed * min(math.log(1 + len(points) - inliers), _LUCK):
-            raise Refusal(f'no {name} stands out from the clutter among {len(points)} points')
-
-        if compare and touched > _SURROUNDED and solution.sigma > 0.05 * axes[0]:
+        if head[r.EVIDENCE] < needed * _LUCK:
+            count = len(fit.points)
+            if head[r.EVIDENCE] < needed * math.log(1 + max(count - inliers, 0)):
+                raise Refusal(f'no {name} stands out from the clutter among {count} points')
+        if thorough and head[r.TOUCHED] > _SURROUNDED and sigma > 0.05 * thinnest:
             raise Refusal(
                 f'the surface goes on past the rim of any {name} of that size: '
                 'it is a plane, a corner or something larger'
             )
-
-    what = 'radius' if size.is_sphere else 'a semi-axis'
-    if size.known:
-        if (
-            compare
-            and strain > _WRONG_SIZE[0]
-            and abs(factor - 1) > _WRONG_SIZE[1]
-            and clear < _CLEAR
-        ):
-            way = 'larger' if factor > 1 else 'smaller'
-            raise Refusal(f'{what} out of bounds: the points show a much {way} one than {size}')
-        return
-    low, high = axes[0] <= size.smallest * (1 + 1e-9), axes[-1] >= size.largest * (1 - 1e-9)
-    if strain > _OUT_OF_BOUNDS and (low or high):
-        wanted = axes[-1 if high else 0] * max(factor, 0.0)
-        raise Refusal(f'{what} out of bounds: the points show about {wanted:.3g}, not {size}')
-    if axes[0] < _FLAT[0] * solution.sigma and axes[-1] > _FLAT[1] * axes[0]:
-        raise Refusal(
-            f'the points do not determine the {name}: they form one sheet, '
-            'such as a plane, a small cap or the side of a cylinder'
-        )
-    if compare and not size.is_sphere:
-        spans = (
-            np.ptp(
-                points[solution.weights >= 0.5 * solution.weights.max()] @ solution.rotation, axis=0
-            )
-            / solution.axes
-        )
-        if spans.min() < _SPAN:
+    if not model.size.known:
+        _judge_estimated_size(model, fit, thorough)
+    elif thorough:
+        change = head[r.FREE_SIZE] - 1
+        differs = head[r.STRAIN] > _WRONG_SIZE[0] and abs(change) > _WRONG_SIZE[1]
+        if differs and head[r.CLEAR] < _WRONG_SIZE[2]:
+            way = 'larger' if change > 0 else 'smaller'
             raise Refusal(
-                f'the points do not determine the {name}: they cover too small a cap or band'
-            )
-    covariance = solution.report[em.REPORT + d + d * d :]
-    stride = math.isqrt(len(covariance)) + 1
-    for j, axis in enumerate(axes[: 1 if size.is_sphere else d]):
-        deviation = math.sqrt(covariance[(d + j) * stride])
-        if deviation > _LOOSE[size.is_sphere] * axis and (model.robust or not size.is_sphere):
-            raise Refusal(
-                f'the points do not determine the {name}: they cover too small a cap or band of '
-                f'it, and leave {what} at {axis:.3g} +- {deviation:.2g}'
+                f'{_size_name(model)} out of bounds: '
+                f'the points show a much {way} one than {model.size}'
             )
 
 
-def _filled(solution: Solution, points: Array) -> bool:
+def _size_name(model: Model) -> str:
+    return 'radius' if model.size.is_sphere else 'semi-axis'
+
+
+def _judge_estimated_size(model: Model, fit: Fit, thorough: bool) -> None:
+    size, head = model.size, fit.summary
+    thinnest, longest = head[r.THINNEST], head[r.LONGEST]
+    low, high = thinnest <= size.smallest * (1 + 1e-9), longest >= size.largest * (1 - 1e-9)
+    if (low or high) and head[r.STRAIN] > _OUT_OF_BOUNDS:
+        way = 'larger' if high and head[r.FREE_SIZE] > 1 else 'smaller'
+        raise Refusal(f'{_size_name(model)} out of bounds: the points show a {way} one than {size}')
+    undetermined = f'the points do not determine the {model.name}: they'
+    if size.is_sphere:
+        loose = model.robust and head[r.LOOSENESS] > _LOOSE_RADIUS
+    else:
+        thickness = thinnest / head[r.SIGMA_RANGE]
+        if thickness < _SHEET[0] and longest > _SHEET[1] * thickness * thinnest:
+            sheets = 'a plane, a small cap or the side of a cylinder'
+            raise Refusal(f'{undetermined} form one sheet, such as {sheets}')
+        loose = head[r.LOOSENESS] > (_LOOSE_SEEN if head[r.CLEAR] else _LOOSE_AXIS)
+        if thorough and not loose:
+            on = fit.points[fit.weights >= 0.5 * fit.weights.max()]
+            loose = (np.ptp(fit.rotation.T @ on.T, axis=1) < _SPAN * fit.semi_axes).any()
+    if loose:
+        raise Refusal(f'{undetermined} cover too small a cap or band of it')
+
+
+def _filled(fit: Fit) -> bool:
     """Whether a filled box, a filled ball or a Gaussian blob is as likely as the shell."""
-    if solution.sigma < _BLURRED * solution.axes[0] or solution.report[em.CLEAR]:
+    if fit.sigma_range < _BLURRED * fit.summary[r.THINNEST]:
         return False
-    x = points[solution.weights > 0]
-    n, d = x.shape
-    box = np.log(np.ptp(x, axis=0) * (n + 1) / (n - 1)).sum()
-    x = x - x.mean(axis=0)
-    scatter = x.T @ x / n
-    spread = 0.5 * np.linalg.slogdet(scatter)[1]
-    farthest = (x @ np.linalg.pinv(scatter) * x).sum(axis=1).max()
+    x = np.ascontiguousarray(fit.points[fit.weights > 0].T)
+    d, n = x.shape
+    box = np.log(np.ptp(x, axis=1) * (n + 1) / (n - 1)).sum()
+    x -= x.mean(axis=1, keepdims=True)
+    values, vectors = np.linalg.eigh(x @ x.T / n)
+    spread, farthest = 0.5 * np.log(values).sum(), (1 / values @ (vectors.T @ x) ** 2).max()
     ball = spread + d / 2 * math.log(math.pi * farthest) - math.lgamma(d / 2 + 1)
     blob = spread + d / 2 * math.log(2 * math.pi * math.e) + d * (d + 1) / 4 / n
-    return bool(solution.report[em.LIKELIHOOD] < -n * min(box, ball, blob))
+    return bool(fit.summary[r.LIKELIHOOD] < -n * min(box, ball, blob))
 
 
-def compare_rivals(model: Model, solution: Solution, points: Array) -> None:
-    """Raise a Refusal if one ring, a plane or a cylinder explains the inliers as well."""
-    name = _name(model, points.shape[1])
+def compare_rivals(
+    model: Model,
+    points: Array,
+    weights: Array,
+    shape: tuple[Array, Array, Array],
+    origin: Array,
+    clear: float = 0.0,
+) -> None:
+    """Raise a Refusal if one ring, a plane or a cylinder explains the inliers as well as `shape`.
+
+    `shape` is a centre, semi-axes and a rotation, and `clear` the share of its rim that is clear.
+    """
     explained = np.zeros(len(points), bool)
-    _, weights, _, center, axes, rotation = solution
-    rival = rivals.best_rival(points, weights, center, axes, rotation, model.origin, explained)
-    if rival == rivals.NONE:
+    center, axes, rotation = shape
+    frame = np.concatenate((center, axes, rotation.ravel(), origin))
+    rival = rivals.best_rival(points, weights, frame, explained)
+    if rival == rivals.NONE or (rival == rivals.LONG_CYLINDER and clear > _ROUND_OUTLINE):
         return
-    flat = 'a line' if len(center) == 2 else 'a plane'
-    if not model.origin.size and len(center) == 3:
-        flat += ', or in one ring only'
-    refusal = Refusal(
-        {
-            rivals.RING: f'one ring only crosses the {name}, which leaves its height open: '
-            'move it closer or use a larger one',
-            rivals.PLANE: f'the points lie on {flat}, or on too small a cap to show the {name}',
-            rivals.CYLINDER: f'the points lie on a pole or cylinder, and determine no {name}',
-        }[rival]
-    )
+    if rival == rivals.RING:
+        cause = f'one ring only crosses the {model.name}, which leaves its height open'
+        refusal = Refusal(f'{cause}: move it closer or use a larger one')
+    elif rival == rivals.PLANE:
+        flat = (
+            'a line' if model.d == 2 else 'a plane' if origin.size else 'a plane or one ring only'
+        )
+        refusal = Refusal(
+            f'the points lie on {flat}, or on too small a cap to show the {model.name}'
+        )
+    else:
+        refusal = Refusal(f'the points lie on a pole or cylinder, and determine no {model.name}')
     refusal.explained = explained
     raise refusal
