@@ -75,10 +75,12 @@ class Parameters(Values):
             additional_constraints=setting.expected,
             dynamic_typing=True,  # so that 1 serves for 1.0
         )
+        # `ros2 param dump` writes no value as null, which would be read back as text.
+        default = '' if setting.default is None else setting.default
         self._declaring = True
         try:
             return self._node.declare_parameter(
-                setting.name, setting.default, descriptor, ignore_override
+                setting.name, default, descriptor, ignore_override
             ).value
         finally:
             self._declaring = False

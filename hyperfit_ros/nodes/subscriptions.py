@@ -177,8 +177,15 @@ class CloudInput(Input):
         for stamp in stamps:
             self._count_gap(stamp, overflowed)
 
+    def _match_publishers(self) -> None:
+        super()._match_publishers()
+        if not self._publishers:  # The gap before a driver is started again is no loss.
+            self._stamp = np.inf
+            self._intervals.clear()
+            self._missing.clear()
+
     def _take(self) -> PointCloud2 | None:
-        with self._subscription.handle as _:
+        with self._subscription.handle:
             taken = self._subscription.handle.take_message(PointCloud2, False)
         return taken and taken[0]
 

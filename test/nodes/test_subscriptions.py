@@ -73,6 +73,19 @@ def test_withheld_clouds_are_reported_with_rate_and_gaps(ros):
     assert status.values['rate_hz'] == pytest.approx(6.67)
 
 
+def test_restart_of_the_driver_is_not_counted_as_loss(ros):
+    source = CloudInput(ros.node, 'points', lambda message: None)
+    for start in (100, 110):
+        publisher = ros.publisher(PointCloud2, 'points')
+        for stamp in range(start, start + 3):
+            before = source.received
+            publisher.publish(cloud(float(stamp)))
+            ros.wait(lambda before=before: source.received > before)
+        ros.node.destroy_publisher(publisher)
+        ros.wait(lambda: source.status().values['rate_hz'] == 0)
+    assert (source.received, source.lost) == (6, 0)
+
+
 @pytest.mark.parametrize('backlog', [3, 12])
 def test_newest_cloud_wins_and_skips_are_counted(ros, backlog):
     stamps = []

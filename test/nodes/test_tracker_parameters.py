@@ -73,12 +73,19 @@ def test_a_new_size_replaces_the_old_one(ros):
     assert ros.set_parameters(NODE, {'targets.ball.radius_range': [0.2, 0.3]}).successful
     bench.show([sim.Sphere(CENTER, 0.25)], 3)
     assert sizes[-1].vector.x == pytest.approx(0.25, abs=0.005)
-    assert bench.node.get_parameter('targets.ball.radius').value is None
+    assert bench.node.get_parameter('targets.ball.radius').value == ''
 
     swap = {'targets.ball.radius_range': None, 'targets.ball.radius': 0.15}
     assert ros.set_parameters(NODE, swap).successful
     assert position(bench.show(count=3)[0]) == pytest.approx(CENTER, abs=0.005)
     assert ros.set_parameters(NODE, {'targets.ball.radius_range': [0.1, 0.2]}).successful
+
+
+def test_a_nodes_own_values_start_another_like_it(ros):
+    first = ros.add(TrackerNode, {'targets.ball.radius_range': [0.1, 0.2]})
+    dumped = {name: first.get_parameter(name).value for name in first.settings}
+    dumped['targets.ball.radius_range'] = list(dumped['targets.ball.radius_range'])
+    assert dict(ros.add(TrackerNode, dumped, {'__node': 'copy'}).settings) == dict(first.settings)
 
 
 @pytest.mark.parametrize('name', ['tracker', 'demo'])
