@@ -76,7 +76,8 @@ class Candidates(NamedTuple):
 _SAMPLE, _REACH = 1500, 2.6
 # Beams have width and sketches are rough, so rays from _CORE to _BEYOND prove little.
 _CORE, _BEYOND = 0.82, 1.12
-_SIDES, _STRIP = 12, 0.7
+# The outline is probed on this many sides, in strips of this half-width, with flanks beyond.
+_SIDES, _STRIP, _FLANK = 12, 0.7, 1.4
 # Three quarters of the area of a strip, and of the ring next to the outline, in silhouettes.
 _STRIP_DUE, _RIM_DUE = 0.15, 0.4
 _PARTS = 12
@@ -209,24 +210,27 @@ def _outline(seen: np.ndarray, noise: float) -> tuple[float, ...]:
     for side in range(_SIDES):
         cos, sin = math.cos(side * math.tau / _SIDES), math.sin(side * math.tau / _SIDES)
         first, ahead = _REACH, 0.0
-        count = level = passing = within = 0
+        count = level = passing = within = beside = flat = 0
         for i in range(len(seen)):
             out, aside = cos * seen[i, X] + sin * seen[i, Y], seen[i, X] ** 2 + seen[i, Y] ** 2
             beyond = (out > 0) & (aside - out * out < _STRIP**2) & (aside > _BEYOND**2)
             first = min(first, out if beyond else _REACH)
         for i in range(len(seen)):
             out, aside = cos * seen[i, X] + sin * seen[i, Y], seen[i, X] ** 2 + seen[i, Y] ** 2
-            if (0.5 < out < max(first + 0.3, 1.5)) & (aside - out * out < _STRIP**2):
-                depth = seen[i, DEPTH]
-                if aside > _BEYOND**2:
-                    count += 1
-                    level += -1.5 - 0.2 * out < depth < -0.3
-                    passing += depth > 0.3
-                elif aside > 0.6 and depth > -1.6:
-                    within += 1
-                    ahead -= min(depth, 0.2) + math.sqrt(max(1 - aside, 0.0))
+            if not 0.5 < out < max(first + 0.3, 1.5):
+                continue
+            depth, across = seen[i, DEPTH], aside - out * out
+            is_level = -1.5 - 0.2 * out < depth < -0.3
+            if across > _FLANK**2:
+                beside, flat = beside + (out > first - 0.1), flat + (out > first - 0.1 and is_level)
+            elif across < _STRIP**2 and aside > _BEYOND**2:
+                count, level, passing = count + 1, level + is_level, passing + (depth > 0.3)
+            elif across < _STRIP**2 and aside > 0.6 and depth > -1.6:
+                within += 1
+                ahead -= min(depth, 0.2) + math.sqrt(max(1 - aside, 0.0))
         due = max(count, _STRIP_DUE * inside, 1.0)
-        joined = max(joined, level / (due + 1))
+        # What runs on to both sides as well is more likely a floor than a part of the candidate.
+        joined = max(joined, level / (due + 1) * (1 - 0.4 * flat / (beside + 1)))
         blocked, clear = blocked + (count - passing) / due, clear + passing / due
         if level > 0.5 * due:
             bulge = max(bulge, (ahead - noise * math.sqrt(within)) / within if within else 1.0)

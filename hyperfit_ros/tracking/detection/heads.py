@@ -16,6 +16,10 @@ _SIDES = np.exp(2j * np.pi * np.arange(24) / 24)
 _NEAR, _FAR, _HALF_WIDTH = 1.8, 5.0, 1.2
 # Nobody reaches this far to the side.
 _FLANK = 3.8
+# The trunk lies at most this far behind the head: more if nothing is above it, as it may lean.
+_UPRIGHT, _LEANING = 0.9, 2.7
+# The points of a floor spread by more than this in both its directions, and those of a chest less.
+_FLOOR_SPREAD = 2.0
 
 
 def is_head(rays: Rays, center: np.ndarray, noise: float) -> bool:
@@ -24,55 +28,61 @@ def is_head(rays: Rays, center: np.ndarray, noise: float) -> bool:
     A trunk is wider than a stand or an arm, narrower than a floor or a wall, not behind the head
     as it is behind a held ball, and not made of planes like a box.
     """
-    x, y, depth, _ = rays_around(rays, center, _HEAD * np.eye(3), 7.0, 1500).T
-    unhidden = depth > -8
-    places, depth = (x + 1j * y)[unhidden], depth[unhidden]
+    seen = rays_around(rays, center, _HEAD * np.eye(3), 7.0, 1500)
+    # What lies far before the head hides the body, and says nothing about it.
+    x, y, depth, index = seen[seen[:, 2] > -8].T
+    places, beams, noise = x + 1j * y, rays.beams[index.astype(int)], noise / _HEAD
+    loose = ~_on_floor((beams[:, :3] * beams[:, 3:] - center) / _HEAD, noise)
     turned = places * _SIDES[:, None]
     out, across = turned.real, np.abs(turned.imag)
-    level = (depth > -3.2 - 0.3 * np.abs(places)) & (depth < 0.9)
     along = (out > _NEAR) & (out < _FAR)
-    trunk = along & (across < _HALF_WIDTH)
-    hits = (trunk & level).sum(axis=1)
+    trunk, above = along & (across < _HALF_WIDTH), (out < -1.2) & (out > -3) & (across < 2)
     # Beside a thin pole against the sky there are no rays, so the trunk must have its due of them.
     due = np.count_nonzero(np.abs(places) < 1) * (_FAR - _NEAR) * 2 * _HALF_WIDTH / np.pi
-    bodily = (_share(level, trunk) > 0.65) & (hits > 0.3 * due)
-    bodily &= _share(level, along & (across > _FLANK)) < 0.5
-    if not bodily.any():
-        return False
-    side = np.argmax(bodily * hits)
-    neck = (out[side] > 1.1) & (out[side] < 1.5) & (across[side] < 1.5)
-    front = level & (out[side] > 2.2) & (out[side] < _FAR) & (across[side] < 1.6)
-    count, noise = np.count_nonzero(front), noise / _HEAD
-    if count > 5 and _is_floor(turned[side], depth, front, noise):
-        return False
-    neckless = count > 20 and _share(level, neck) > 0.9
-    return not (neckless and _is_box(turned[side, front], depth[front], noise))
+    for deepest in (_UPRIGHT, _LEANING):
+        level = loose & (depth > -3.2 - 0.3 * np.abs(places)) & (depth < deepest)
+        hits = (trunk & level).sum(axis=1)
+        bodily = (_share(level, trunk) > 0.65) & (hits > 0.3 * due)
+        bodily &= _share(level, along & (across > _FLANK)) < 0.5
+        if deepest == _LEANING:
+            bodily &= (above & level).sum(axis=1) <= 0.05 * due
+        if bodily.any():
+            side = np.argmax(bodily * hits)
+            return not _is_box(turned[side], depth, level, noise)
+    return False
 
 
 def _share(wanted: np.ndarray, among: np.ndarray) -> np.ndarray:
     return (wanted & among).sum(axis=-1) / np.maximum(among.sum(axis=-1), 1)
 
 
-def _terms(places: np.ndarray, *bends: np.ndarray) -> np.ndarray:
-    return np.column_stack([np.ones(len(places)), places.real, places.imag, *bends])
+def _on_floor(points: np.ndarray, noise: float) -> np.ndarray:
+    """Mark the points of a wide plane next to the origin, if there is one."""
+    distances = np.linalg.norm(points, axis=1)
+    chosen = (distances > 1.6) & (distances < 4.5)
+    for tolerance in (1.0, 0.5, 0.2):
+        if np.count_nonzero(chosen) < 10:
+            return np.zeros(len(points), bool)
+        variances, axes = np.linalg.eigh(np.cov(points[chosen].T))
+        on_plane = np.abs((points - points[chosen].mean(axis=0)) @ axes[:, 0]) < tolerance + noise
+        chosen = on_plane & (distances > 1.6) & (distances < 8)
+    return on_plane & (variances[1] > _FLOOR_SPREAD**2)
 
 
-def _is_floor(places: np.ndarray, depths: np.ndarray, front: np.ndarray, noise: float) -> bool:
-    """Say whether the plane through the `front` points runs on far beyond them."""
-    terms = _terms(places)
-    errors = depths - terms @ np.linalg.lstsq(terms[front], depths[front], rcond=1e-3)[0]
-    on_plane = np.abs(errors) < 2 * noise + 0.3
-    return bool(np.sum(on_plane & (np.abs(places.imag) > 3)) > 0.5 * front.sum())
-
-
-def _is_box(places: np.ndarray, depths: np.ndarray, noise: float) -> bool:
-    """Say whether one plane, or two that meet, explain the depths as well as a curve does."""
+def _is_box(places: np.ndarray, depths: np.ndarray, level: np.ndarray, noise: float) -> bool:
+    """Say whether a trunk has no neck, and is one plane or two that meet rather than a curve."""
+    out, across = places.real, places.imag
+    neck = (out > 1.1) & (out < 1.5) & (np.abs(across) < 1.5)
+    front = level & (out > 2.2) & (out < _FAR) & (np.abs(across) < 1.6)
+    if np.count_nonzero(front) < 20 or _share(level, neck) < 0.9:
+        return False
+    out, across, depths = out[front], across[front], depths[front]
 
     def error(*bends: np.ndarray) -> float:
-        terms = _terms(places, *bends)
+        terms = np.column_stack([np.ones(len(out)), out, across, *bends])
         errors = depths - terms @ np.linalg.lstsq(terms, depths, rcond=1e-3)[0]
-        return float(np.sqrt(errors @ errors / max(len(depths) - terms.shape[1], 1)))
+        return float(np.sqrt(errors @ errors / (len(out) - terms.shape[1])))
 
-    folded = min(error(np.abs(places.imag - edge)) for edge in np.linspace(-1.5, 1.5, 13))
-    rounded = error(places.imag**2, places.imag**4)
+    folded = min(error(np.abs(across - edge)) for edge in np.linspace(-1.5, 1.5, 13))
+    rounded = error(across**2, across**4)
     return folded < 1.25 * noise + 0.02 and (error() < 1.03 * rounded or folded < 0.97 * rounded)

@@ -47,7 +47,7 @@ def _cut_rows(rays: Rays, radius: float, stretches: np.ndarray, roughness: np.nd
     """Cut the grid's rows into stretches of rays, and write each one's RMS distance from a plane.
 
     On a plane, the inverse range w is linear in the direction (u, v); all three are in radii.
-    A surface that ends within its stretch gets infinity.
+    A surface that ends or has a gap within its stretch gets infinity.
     """
     beams, _, starts, grid = rays
     columns, count = starts.shape[1] - 1, 0
@@ -61,7 +61,10 @@ def _cut_rows(rays: Rays, radius: float, stretches: np.ndarray, roughness: np.nd
             x, y, z, length = beams[begin, 0], beams[begin, 1], beams[begin, 2], beams[begin, 3]
             level, scale = math.sqrt(x * x + y * y) + 1e-9, length / radius
             columns_per_radius = grid[1] * level / ((abs(x) + abs(y) + 1e-9) ** 2 * scale)
-            column += int(min(_STRETCH * columns_per_radius + 1, columns - column))
+            unbroken = True
+            for _ in range(int(min(_STRETCH * columns_per_radius + 1, columns - column))):
+                unbroken &= starts[row, column] < starts[row, column + 1]
+                column += 1
             end = starts[row, column]
             cos, sin = x * scale / level, y * scale / level
             su = sv = sw = uu = uv = vv = uw = vw = ww = span = 0.0
@@ -74,7 +77,7 @@ def _cut_rows(rays: Rays, radius: float, stretches: np.ndarray, roughness: np.nd
                 span = max(span, u if abs(w) < 10 else 0.0)
             n = end - begin
             stretches[count, 0], stretches[count, 1], roughness[count] = begin, end, np.inf
-            if n > 5 and span > 2.4:
+            if unbroken and n > 5 and span > 2.4:
                 uu, uv, vv = uu - su * su / n, uv - su * sv / n, vv - sv * sv / n + 1e-4
                 uw, vw, ww = uw - su * sw / n, vw - sv * sw / n, ww - sw * sw / n
                 explained = (uw * uw * vv - 2 * uw * vw * uv + vw * vw * uu) / (uu * vv - uv * uv)
@@ -130,7 +133,7 @@ def _local_minima(
             other = table[slot]
             if other and abs(nearest[other, 3]) < length:
                 dx, dy, dz = nearest[other, 0] - x, nearest[other, 1] - y, nearest[other, 2] - z
-                if dx * dx + dy * dy + dz * dz < 2 * side * side:
+                if dx * dx + dy * dy + dz * dz < 1.5 * side * side:
                     nearest[voxel, 3] = -length
                     break
     count = 0

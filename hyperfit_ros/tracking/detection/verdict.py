@@ -71,7 +71,7 @@ def all_doubts(
     return doubts | {
         'runs on like a wall, a pole or a body': np.hypot(around.bulge / 0.55, joined),
         'does not stand out from its surroundings': np.hypot(
-            _beyond(1 - around.free - seen.hidden, 0.12, 0.47), around.spill / 0.9
+            _beyond(1 - around.free - seen.hidden, 0.12, 0.47), around.spill / 0.8
         ),
     }
 
