@@ -34,10 +34,10 @@ def command(
     from hyperfit_ros.cli.extrinsics_plot import draw
     from hyperfit_ros.io import extrinsics_file
     from hyperfit_ros.io.bags import Bag
-    from hyperfit_ros.warmup import warm_up
+    from hyperfit_ros.warmup import announcing
 
     common.check_outputs(bag, output, plot)
-    with Bag(bag) as recording:
+    with Bag(bag) as recording, announcing(common.note):
         given = {recording.cloud_topic(topic): topic for topic in topics}
         if len(given) < max(2, len(topics)):
             clouds = [name for name, kind in recording.topics.items() if 'PointCloud2' in kind]
@@ -45,7 +45,6 @@ def command(
                 '--topics takes two or more different cloud topics, the reference first; '
                 f'the bag has: {", ".join(clouds) or "none"}'
             )
-        warm_up(common.note)
         session = ExtrinsicsSession(topics, radius)
         for topic, cloud in recording.clouds(list(given)):
             points, times, stamp, frame = cloud

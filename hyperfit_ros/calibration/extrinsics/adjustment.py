@@ -130,11 +130,11 @@ class Adjustment:
         system = self._linearize(weights, positions)
         return self._evaluate(system.factor.solve(system.spline.T @ system.target))
 
-    def jitter(self) -> np.ndarray:
-        """Return the velocities that the path takes from noise alone, at every sighting."""
+    def noises(self) -> np.ndarray:
+        """Return (k, n, 3): a few draws of the sightings' errors, as the model has them."""
         scales = np.sqrt(self._noise_scales[self.sensor])[:, None, None]
-        noise = np.linalg.solve(self.whiteners(), scales * self._probes[:, 0].reshape(-1, 3, 1))
-        return self.follow(self.weights, noise[..., 0])[1]
+        draws = scales * self._probes.reshape(len(self.sensor), 3, -1)
+        return np.linalg.solve(self.whiteners(), draws).transpose(2, 0, 1)
 
     def sensitivity(self) -> np.ndarray:
         """Return (n, 3, WIDTH): how each sighting moves against the path with its sensor."""

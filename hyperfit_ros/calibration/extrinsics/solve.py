@@ -50,7 +50,7 @@ def calibrate_extrinsics(
     fit.converge()
     covariances, residuals = cross_validate(fit, radii)
 
-    frames, jitter = _frames(seen), fit.jitter()
+    frames, jitter = _frames(seen), fit.follow(fit.weights, fit.noises()[0])[1]
     poses, checks = {}, {}
     for index, name in enumerate(seen):
         own = (fit.sensor == index) & fit.inliers

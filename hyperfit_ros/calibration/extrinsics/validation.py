@@ -7,8 +7,8 @@ import numpy as np
 from hyperfit_ros.calibration.extrinsics.adjustment import OFFSET, WIDTH, Adjustment
 
 _FOLDS = 10  # of a half-minute run, each is long against the time for which errors persist
-_CHANCE_CORRELATION = 0.08  # independent errors reach this, through the path that they share
-_PATCHES = 6  # an error that depends on the place has about this many independent values in view
+_CHANCE_DEVIATIONS = 2.0  # of a correlation, before it is believed
+_PATCHES = 3  # an error that depends on the place has about this many independent values in view
 _CONSTANT_SHARE = 0.1  # of one fit's deviation: the pull of a pole or a hand, the same every time
 _RADIUS_LEVER = 0.8  # whatever bends a fitted radius moves the centre about as far along each axis
 
@@ -29,18 +29,18 @@ def cross_validate(fit: Adjustment, radii: np.ndarray) -> tuple[np.ndarray, np.n
     loosened = np.array([covariance for _, covariance in repeats])
     held_out = fit.positions() + (fit.sensitivity() @ steps[folds, fit.sensor][..., None])[..., 0]
 
-    count = len(fit.values)
+    count, trials = len(fit.values), [held_out, *fit.noises()]
     covariances, residuals = np.zeros((count, OFFSET + 1, OFFSET + 1)), np.zeros(count)
     for sensor in range(1, count):
         own = fit.sensor == sensor
-        misses = held_out - fit.follow(fit.weights * ~own, held_out)[0]
+        misses = np.array([at - fit.follow(fit.weights * ~own, at)[0] for at in trials])
         checked = own & fit.inliers & _witnessed(fit, ~own & fit.inliers)
         checked = checked if checked.sum() > 2 else own
-        residuals[sensor] = np.sqrt(np.mean(np.sum(misses[checked] ** 2, axis=1)))
+        residuals[sensor] = np.sqrt(np.mean(np.sum(misses[0, checked] ** 2, axis=1)))
 
         at = slice(WIDTH * sensor, WIDTH * sensor + OFFSET + 1)
         factor = _scatter_ratio(steps[:, sensor, : OFFSET + 1], loosened[:, at, at], full[at, at])
-        whitened = (fit.whiteners() @ misses[..., None])[checked, :, 0]
+        whitened = (fit.whiteners() @ misses[..., None])[:, checked, :, 0]
         factor += _persistent_share(whitened) * fit.novelty[checked].sum() / _PATCHES
         covariances[sensor] = factor * full[at, at]
         covariances[sensor, :3, :3] += _constant_error(fit, sensor, radii)
@@ -66,13 +66,17 @@ def _scatter_ratio(steps: np.ndarray, loosened: np.ndarray, full: np.ndarray) ->
     return max(1.0, found / np.sum(scalings * (loosened - full)))
 
 
-def _persistent_share(errors: np.ndarray) -> float:
+def _persistent_share(whitened: np.ndarray) -> float:
     """Return the share of the variance that carries over to the next sightings.
 
     Such errors, as from rings that are slightly off, come back whenever the ball does.
+    `whitened` is (k, n, 3): the real misses, then those of independent noise. These carry over a
+    little too, through the smooth path from which they are measured.
     """
-    carried = np.mean([np.mean(errors[lag:] * errors[:-lag]) for lag in (1, 2)])
-    return max(0.0, carried / np.mean(errors**2) - _CHANCE_CORRELATION)
+    carried = sum(np.mean(whitened[:, lag:] * whitened[:, :-lag], axis=(1, 2)) for lag in (1, 2))
+    shares = carried / (2 * np.mean(whitened**2, axis=(1, 2)))
+    chance = shares[1:].mean() + _CHANCE_DEVIATIONS / np.sqrt(2 * whitened[0].size)
+    return max(0.0, shares[0] - chance)
 
 
 def _constant_error(fit: Adjustment, sensor: int, radii: np.ndarray) -> np.ndarray:
