@@ -3,11 +3,9 @@
 Each runs in its own process. They take turns, so that both meet the same load.
 """
 
-import os
 import sys
 import time
 from contextlib import ExitStack
-from pathlib import Path
 from subprocess import DEVNULL, Popen
 
 import numpy as np
@@ -15,9 +13,13 @@ import numpy as np
 from benchmarks.report import table
 from hyperfit_ros import simulation as sim
 from hyperfit_ros.io.memory import keep_freed_memory
-from hyperfit_ros.nodes.processes import private_domain, start_node, stop_node
+from hyperfit_ros.nodes.processes import (
+    private_domain,
+    start_node,
+    stop_node,
+    use_large_cloud_profile,
+)
 
-PROFILE = Path(__file__).parents[1] / 'config' / 'fastdds_large_clouds.xml'
 CASES = [
     ('16 x 1800, 22 bytes', sim.VLP_16, 'velodyne', 10),
     ('128 x 1024, 48 bytes', sim.OS1_128, 'ouster', 10),
@@ -106,7 +108,7 @@ def measure(lidar, layout, rate, laps):
 
     clouds = lap_of_clouds(lidar, layout)
     with private_domain(), ExitStack() as cleanup:
-        os.environ['FASTRTPS_DEFAULT_PROFILES_FILE'] = str(PROFILE)
+        use_large_cloud_profile()
         tracker = start_node('tracker_node', {'targets.ball.radius': RADIUS}, output=DEVNULL)
         cleanup.callback(stop_node, tracker)
         cleanup.callback(stop_node, Popen([sys.executable, '-m', 'benchmarks.node_latency']))

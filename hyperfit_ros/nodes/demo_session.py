@@ -23,7 +23,12 @@ from std_srvs.srv import Trigger
 from hyperfit_ros.errors import FitError
 from hyperfit_ros.io.cloud import view_cloud
 from hyperfit_ros.nodes.messages import seconds
-from hyperfit_ros.nodes.processes import private_domain, start_node, stop_node
+from hyperfit_ros.nodes.processes import (
+    private_domain,
+    start_node,
+    stop_node,
+    use_large_cloud_profile,
+)
 
 PATIENCE = 60.0
 """Seconds to wait for a node, whose kernels are already compiled."""
@@ -121,4 +126,5 @@ def session() -> Iterator[Session]:
         cleanup.callback(context.try_shutdown)
         node = rclpy.create_node('hyperfit_demo', context=context)
         cleanup.callback(node.destroy_node)
+        use_large_cloud_profile()
         yield Session(node, folder, cleanup)

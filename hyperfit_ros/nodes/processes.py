@@ -10,6 +10,7 @@ import subprocess
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import IO, Any
 
 STOP_TIMEOUT = 15.0
@@ -49,6 +50,16 @@ def private_domain() -> Iterator[int]:
         claim.close()
         os.environ.clear()
         os.environ.update(before)
+
+
+def use_large_cloud_profile() -> None:
+    """Have nodes started from now on use the shipped Fast DDS profile, within `private_domain`."""
+    for folder in Path(__file__).parents:  # A checkout, or the prefix of an installation.
+        for config in (folder / 'config', folder / 'share' / 'hyperfit_ros' / 'config'):
+            if (path := config / 'fastdds_large_clouds.xml').is_file():
+                for name in ('FASTRTPS', 'FASTDDS'):  # The second from Kilted on.
+                    os.environ[f'{name}_DEFAULT_PROFILES_FILE'] = str(path)
+                return
 
 
 def ros_arguments(

@@ -24,6 +24,8 @@ from hyperfit_ros.nodes.sim_settings import SETTINGS
 from hyperfit_ros.simulation.magnetometer import Magnetometer, tumble_at
 from hyperfit_ros.simulation.rig import MOUNTS, Mount, Rig
 
+MAG_QUEUE = 200
+
 
 class SimNode(Node):
     """Publishes a ray-cast scene in step with the node's clock."""
@@ -44,13 +46,14 @@ class SimNode(Node):
         self._clouds = [publisher(self, PointCloud2, mount.topic, qos) for mount in self._mounts]
         names = [*self._bodies, *(mount.frame for mount in self._mounts[1:])]
         self._truth = {name: publisher(self, PoseStamped, f'~/truth/{name}') for name in names}
-        self._sweep = -1
+        self._sweep = self._sample = -1
         self.create_timer(self._period, self._publish_scans)
-        if settings['mag_rate']:
+        self._mag_rate = settings['mag_rate']
+        if self._mag_rate:
             self._magnetometer = Magnetometer()
-            self._mag = publisher(self, MagneticField, 'imu/mag', 100)
-            self._mag_truth = publisher(self, MagneticField, '~/truth/mag', 100)
-            self.create_timer(1 / settings['mag_rate'], self._publish_mag)
+            self._mag = publisher(self, MagneticField, 'imu/mag', MAG_QUEUE)
+            self._mag_truth = publisher(self, MagneticField, '~/truth/mag', MAG_QUEUE)
+            self.create_timer(1 / self._mag_rate, self._publish_mag)
 
     def _set_up_scene(self, settings: Parameters) -> None:
         def configured(mount: Mount, **changes: Any) -> Mount:
@@ -78,7 +81,7 @@ class SimNode(Node):
         """Return the scene's time, which starts again if the clock jumps back."""
         now = self.get_clock().now().to_msg()
         if self._start is None or seconds(now) < seconds(self._start):
-            self._start, self._sweep = now, -1
+            self._start, self._sweep, self._sample = now, -1, -1
         return seconds(now) - seconds(self._start)
 
     def _header(self, time: float, frame: str) -> Header:
@@ -112,7 +115,13 @@ class SimNode(Node):
             self._truth[name].publish(PoseStamped(header=self._header(time, frame), pose=pose))
 
     def _publish_mag(self) -> None:
-        time = self._elapsed()
+        # Samples that fell due while a scan was cast are made up for.
+        due = int(self._elapsed() * self._mag_rate)
+        for sample in range(max(self._sample + 1, due - MAG_QUEUE // 2), due + 1):
+            self._publish_field(sample / self._mag_rate)
+        self._sample = due
+
+    def _publish_field(self, time: float) -> None:
         header, direction = self._header(time, 'imu'), tumble_at(time)
         raw = self._magnetometer.read(direction, self._rng)
         self._mag.publish(MagneticField(header=header, magnetic_field=vector(raw)))

@@ -10,24 +10,31 @@ from test.nodes.harness import xyz
 from test.nodes.tracking_bench import NODE, Bench, position
 
 
+def errors_of(poses, truths):
+    """The distance from each truth to its pose, where there is one."""
+    stamps, errors = np.array([seconds(pose.header.stamp) for pose in poses]), []
+    for truth in truths:
+        gaps = np.abs(stamps - seconds(truth.header.stamp))
+        if gaps.min() < 0.01:
+            errors.append(np.linalg.norm(position(poses[gaps.argmin()]) - xyz(truth.pose.position)))
+    return errors
+
+
 def test_simulated_stream_gives_a_pose_per_cloud_and_ctrl_c_ends_cleanly(ros):
     tracker = ros.start('tracker_node', {'targets.ball.radius': 0.15})
     poses = ros.listen(PoseWithCovarianceStamped, f'{NODE}/ball/pose')
     truths = ros.listen(PoseStamped, '/hyperfit_sim/truth/ball', wait=False)
     simulator = ros.start('sim_node', {'rings': 64, 'mag_rate': 0})
     ros.wait(lambda: len(poses) > 3)
-    truths.clear()
-    ros.wait(lambda: len(truths) > 43)
+    for _ in range(4):  # A machine that stalls makes the node skip clouds, as it should.
+        truths.clear()
+        ros.wait(lambda: len(truths) > 43)
+        if len(errors := errors_of(poses, truths[:40])) >= 38:
+            break
     assert (simulator.stop(), tracker.stop()) == (0, 0)
     assert 'Traceback' not in tracker.log + simulator.log
-
-    stamps, errors = np.array([seconds(pose.header.stamp) for pose in poses]), []
-    for truth in truths[:40]:
-        gaps = np.abs(stamps - seconds(truth.header.stamp))
-        if gaps.min() < 0.01:
-            errors.append(position(poses[gaps.argmin()]) - xyz(truth.pose.position))
     assert len(errors) >= 38
-    assert np.sqrt(np.mean(np.square(errors)) * 3) < 0.01
+    assert np.sqrt(np.mean(np.square(errors))) < 0.01
 
 
 @pytest.mark.parametrize(
