@@ -35,10 +35,9 @@ def command(
     import numpy as np
 
     from hyperfit_ros.cli import fit_report
-    from hyperfit_ros.cli.viewpoint import Result, find_from_unknown_side
+    from hyperfit_ros.cli.viewpoint import find_from
     from hyperfit_ros.fitting import Size
     from hyperfit_ros.io.point_files import read_points
-    from hyperfit_ros.tracking.detection import search
     from hyperfit_ros.warmup import announcing
 
     points, viewpoint = read_points(file, columns)
@@ -46,15 +45,14 @@ def command(
         raise InputError(f'{file} has two coordinates; `find` needs three')
     guess, size = np.array(origin or viewpoint or np.zeros(3)), Size.of(radius=radius)
     with announcing(common.note):
-        found = search(points, guess, size)
-        results = [Result(fit, guess) for fit in found.fits]
-        if not origin:
-            results = find_from_unknown_side(points, size, results, guess)
+        results, reason = find_from(points, size, guess, certain=bool(origin))
 
     if as_json:
         common.print_json([fit_report.as_dict(result) for result in results])
     elif not results:
-        click.echo(f'No sphere of radius {size} m in {file}: {found.reason}')
+        click.echo(f'No sphere of radius {size} m in {file}.')
+        if reason:
+            click.echo(f'Seen from {fit_report.place(guess)}: {reason}')
     else:
         for number, result in enumerate(results, 1):
             why = '' if origin else fit_report.why_guessed(result, guess)

@@ -14,6 +14,9 @@ from hyperfit_ros.errors import FitError
 if TYPE_CHECKING:
     import numpy as np
 
+# Points that span this many radii are a whole scene, in which detection beats a plain fit.
+_SCENE = 20
+
 
 @click.command('fit', cls=common.Command, variadic=['--columns'])
 @click.argument('file', type=common.INPUT)
@@ -52,8 +55,8 @@ def command(
     import numpy as np
 
     from hyperfit_ros.cli import fit_report
-    from hyperfit_ros.cli.viewpoint import Result, fit_from_unknown_side
-    from hyperfit_ros.fitting import fit_ellipsoid, fit_sphere
+    from hyperfit_ros.cli.viewpoint import Result, find_from, fit_from_unknown_side
+    from hyperfit_ros.fitting import Size, fit_ellipsoid, fit_sphere
     from hyperfit_ros.io.point_files import read_points
     from hyperfit_ros.warmup import announcing
 
@@ -66,7 +69,14 @@ def command(
     fit = partial(function, **size)
     guess = np.array(origin or cloud.viewpoint or np.zeros(dimension))
     with announcing(common.note):
-        if origin:
+        found: list[Result] = []
+        if 'radius' in size and _is_scene(points, Size.of(**size).largest):
+            found, _ = find_from(points, Size.of(**size), guess, certain=bool(origin))
+        if found:
+            result = found[0]
+            if len(found) > 1:
+                common.note(f'This is the best of {len(found)} spheres; `find` lists them all.')
+        elif origin:
             result = Result(fit(points, origin=guess), guess)
         elif dimension == 2:
             result = Result(fit(points), None)
@@ -83,6 +93,12 @@ def command(
         from hyperfit_ros.cli.plots import draw_fit
 
         draw_fit(plot, result)
+
+
+def _is_scene(points: np.ndarray, radius: float) -> bool:
+    if points.shape[1] != 3 or not len(points):
+        return False
+    return bool((points.max(axis=0) - points.min(axis=0)).max() > _SCENE * radius)
 
 
 def _crop(points: np.ndarray, roi: options.Numbers | None) -> np.ndarray:

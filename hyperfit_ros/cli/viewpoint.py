@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hyperfit_ros.errors import FitError
-from hyperfit_ros.fitting import Fit, Size, fit_sphere
+from hyperfit_ros.fitting import Fit, Size
 
 # Radians between the origin and the side on which the points lie, plus this over the root of their
 # number for chance. Real scans show up to 0.09, and at 0.25 the beam model loses its lead.
@@ -23,6 +23,8 @@ _TILT, _TILT_BY_CHANCE = 0.12, 1.2
 _LEAST_MEAN_COSINE = 0.5
 # A fit with less than this share of another's support has missed what the points show.
 _LEAST_SUPPORT = 0.9
+# Radii. No sensor resolves a ball from further away: such an origin is a map's.
+_FARTHEST = 10_000
 
 
 class Result(NamedTuple):
@@ -88,15 +90,24 @@ def _explains_more(one: Fit, other: Fit, margin: float) -> bool:
     return bool(margin * first > second)
 
 
-def find_from_unknown_side(
-    points: np.ndarray, size: Size, seen: list[Result], guess: np.ndarray
-) -> list[Result]:
-    """Keep the spheres that were found from `guess` if one faces it, or else refit them."""
-    if any(faces(result.fit, guess) for result in seen):
-        return seen
-    results = []
-    for fit, _ in seen:
-        with suppress(FitError):
-            refit = fit_sphere(fit.points, radius=(size.smallest, size.largest), init=fit)
-            results.append(Result(refit, None))
-    return results
+def find_from(
+    points: np.ndarray, size: Size, guess: np.ndarray, certain: bool
+) -> tuple[list[Result], str]:
+    """Find spheres with the sensor at `guess`, if that is certain or one faces it; else with none.
+
+    Also returns why the search from `guess` found nothing.
+    """
+    from hyperfit_ros.tracking.detection import search
+
+    seen, reason, _ = search(points, guess, size)
+    if certain or any(faces(fit, guess) for fit in seen):
+        return [Result(fit, guess) for fit in seen], reason
+
+    from hyperfit_ros.tracking.detection.registered import search_registered
+
+    # What faces the guess has been turned down already, on the better evidence of the true rays.
+    return [
+        Result(fit, None)
+        for fit in search_registered(points, size)
+        if not faces(fit, guess) or math.dist(fit.center, guess) > _FARTHEST * fit.semi_axes[0]
+    ], reason

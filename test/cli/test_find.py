@@ -25,6 +25,12 @@ def test_every_ball_is_listed_and_drawn(hyperfit, hyperfit_json, tmp_path):
     assert (tmp_path / 'a.png').stat().st_size > 10_000
 
 
+def test_fit_finds_its_ball_in_a_whole_scene(hyperfit_json, tmp_path):
+    np.save(tmp_path / 'scan.npy', scan(CENTERS[:1]))
+    result = hyperfit_json('fit', tmp_path / 'scan.npy', '--radius', 0.15, 0.3)
+    np.testing.assert_allclose(result['center'], CENTERS[0], atol=0.015)
+
+
 def test_finding_nothing_is_a_result(hyperfit, hyperfit_json, tmp_path):
     np.save(tmp_path / 'scan.npy', scan([]))
     assert hyperfit_json('find', tmp_path / 'scan.npy', '--radius', 0.2) == []

@@ -1,7 +1,8 @@
 """Find balls in a cloud that was merged or georeferenced, so that no sensor position is known.
 
 Surface normals vote for centres. Each peak is then searched as if it had been scanned from the
-side that its points face.
+side that its points face. A ball that was scanned from all round has no such side, and is known by
+its points alone.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from hyperfit_ros.errors import FitError
-from hyperfit_ros.fitting import Fit, Size, fit_sphere
+from hyperfit_ros.fitting import Fit, Size, SphereFit, fit_sphere
 from hyperfit_ros.tracking.detection.candidates import ladder
 from hyperfit_ros.tracking.detection.finder import apart, search
 
@@ -26,6 +27,11 @@ _AGREEMENT, _FEWEST_VOTES, _DIVERSITY = 0.4, 8, 0.17
 _MOST_PEAKS = 300
 # The surroundings that are searched, what of them lies too far before the ball, and the viewpoint.
 _SURROUNDINGS, _IN_FRONT, _VIEWPOINT = 7.0, 2.0, 25.0
+# Points this near a centre are fitted.
+_REACH = 1.3
+# Points that cover this share of all directions, with this little scatter and error of shape, show
+# a ball by themselves, unless this share of those around it stray, as where a pole runs on.
+_WRAPPED, _ROUGHNESS, _MISFIT, _STRAYS = 0.62, 0.14, 0.045, 0.3
 _CHUNK = 50_000
 
 
@@ -42,7 +48,8 @@ def search_registered(cloud: np.ndarray, size: Size) -> list[Fit]:
             if any(np.linalg.norm(fit.center - center) < radius for fit in fits):
                 continue
             near = points[tree.query_ball_point(center, _SURROUNDINGS * radius)]
-            fits += _seen_from(near, center, facing, radius, size)
+            found = _seen_from(near, center, facing, radius, size)
+            fits += found or _seen_all_round(near, center, radius, size)
     return apart(sorted(fits, key=lambda fit: -fit.inliers))
 
 
@@ -51,9 +58,12 @@ def _seen_from(
 ) -> list[Fit]:
     offsets = (near - center) / radius
     ahead = offsets @ facing
-    in_the_way = (ahead > _IN_FRONT) & ((offsets**2).sum(axis=1) - ahead**2 < _IN_FRONT**2)
+    aside = (offsets**2).sum(axis=1) - ahead**2
+    in_the_way = (ahead > _IN_FRONT) & (aside < _IN_FRONT**2)
+    # What a sensor there could not have seen would count as rays that pass through.
+    shadowed = (ahead < -0.3) & (aside < 1.1**2)
     found = search(
-        near[~in_the_way],
+        near[~in_the_way & ~shadowed],
         center + _VIEWPOINT * radius * facing,
         size,
         keep=lambda centers: np.linalg.norm(centers - center, axis=1) < radius,
@@ -63,7 +73,7 @@ def _seen_from(
     try:
         return [
             fit_sphere(
-                near[np.linalg.norm(near - fit.center, axis=1) < 1.3 * fit.semi_axes[0]],
+                near[np.linalg.norm(near - fit.center, axis=1) < _REACH * fit.semi_axes[0]],
                 radius=bounds,
                 init=fit,
             )
@@ -71,6 +81,35 @@ def _seen_from(
         ]
     except FitError:
         return []
+
+
+def _seen_all_round(near: np.ndarray, center: np.ndarray, radius: float, size: Size) -> list[Fit]:
+    own = near[np.linalg.norm(near - center, axis=1) < _REACH * radius]
+    # One view leaves the points' mean two thirds of a radius from the centre.
+    if len(own) < _PATCH_POINTS or np.linalg.norm(own.mean(axis=0) - center) > 0.55 * radius:
+        return []
+    try:
+        fit = fit_sphere(own, radius=(size.smallest, size.largest))
+    except FitError:
+        return []
+    return [fit] if _wraps(fit) else []
+
+
+def _wraps(fit: SphereFit) -> bool:
+    """Tell whether several views show more of a smooth ball than one can."""
+    offsets = (fit.points - fit.center) / fit.radius
+    errors, roughness = np.linalg.norm(offsets, axis=1) - 1, fit.sigma_range / fit.radius
+    on_it = np.abs(errors) < 2.5 * roughness
+    if roughness > _ROUGHNESS or on_it.mean() < 1 - _STRAYS:
+        return False
+    (x, y, z), errors = offsets[on_it].T, errors[on_it]
+    # Fifty parts of equal area. Noise averages out within a part, and a corner's shape does not.
+    parts = z / (1 + errors), np.arctan2(y, x), (5, 10), [(-1, 1), (-np.pi, np.pi)]
+    counts, sums = np.histogram2d(*parts)[0], np.histogram2d(*parts, weights=errors)[0]
+    shared = np.sum(sums**2 / np.maximum(counts, 1))
+    by_chance = np.count_nonzero(counts) * (errors @ errors - shared) / len(errors)
+    covered = np.mean(counts > max(0.2 * counts.mean(), 1))
+    return bool(covered > _WRAPPED and shared - by_chance < _MISFIT**2 * len(errors))
 
 
 def _thin(points: np.ndarray, side: float) -> np.ndarray:
