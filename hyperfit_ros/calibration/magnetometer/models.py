@@ -146,8 +146,10 @@ def _leaves_the_ring(samples: np.ndarray, disturbed: np.ndarray, ring: Surface) 
     misfits = evenly(samples[disturbed], START_SAMPLES)
     if np.mean(disturbed) > MAX_OFF_RING:  # Only a step, which gives the same ring, shifted.
         mean, _, axes = thinnest_slab(misfits)
-        inner, outer = np.quantile(np.linalg.norm(misfits - mean, axis=1), [0.1, 0.7])
-        return abs(axes[2] @ ring.normal) < 0.95 or inner < 0.6 * outer
+        lengths = ring.locate(misfits - mean + ring.center)[1]
+        inner, outer = np.quantile(lengths, [0.15, 0.85])
+        slack = 0.2 + ring.noise
+        return abs(axes[2] @ ring.normal) < 0.95 or inner < 1 - slack or outer > 1 + slack
     # A turn sweeps through many heights, and stays roughly on one sphere with the ring.
     heights = (misfits - ring.center) @ ring.normal / ring.radius
     tenths = np.quantile(heights, np.linspace(0.1, 0.9, 9))

@@ -54,7 +54,9 @@ def strain_covariance(samples: np.ndarray, surface: Surface) -> np.ndarray:
     independent = len(samples) / length
     spare = max(independent - surface.parameters, independent / 4)
     variance = max(np.mean(residuals**2), surface.noise**2)
-    covariance = inverse * variance * len(samples) / spare
+    # Whatever pull the residuals still have on the parameters is an error too.
+    pull = inverse @ fitted.T @ residuals
+    covariance = inverse * variance * len(samples) / spare + np.outer(pull, pull)
     if surface.model != 'offset':
         return covariance
     aliasing = inverse @ fitted.T @ ignored
