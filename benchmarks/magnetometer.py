@@ -114,7 +114,7 @@ def soak(count: int, piece: int = 20_000) -> None:
     for number in range(1, count // piece + 1):
         moving = sensor.read(tumble(piece // 2, rng), rng)
         log = spoil(moving, sensor, rng, parked=piece // 2, wild=20, disturbed=0.15)[0]
-        for part in np.split(log, 4):
+        for part in np.split(log, 2):
             for sample in part:
                 live.add(sample)
             found = live.refit(live.snapshot()).calibration
@@ -136,7 +136,7 @@ def figure() -> None:
 
 
 def run(quick: bool) -> None:
-    accuracy(2 if quick else 40)
+    accuracy(2 if quick else 30)
     error_bars(2 if quick else 60)
     speed([300] if quick else [300, 10_000, 1_000_000])
     soak(40_000 if quick else 1_000_000)

@@ -32,9 +32,12 @@ def choose(
                 warm = examine(samples, numbers, start, fit_surface('full', start, init.surface))
                 if warm.error_deg <= GOOD_ERROR_DEG:
                     return warm
+        candidates: list[Candidate] = []
         for part, models in _attempts(start):
-            candidates = list(_candidates(samples, numbers, part, models, refusals))
-            if candidates or any(refusal.stage == Refusal.CHANGED for refusal in refusals):
+            candidates += _candidates(samples, numbers, part, models, refusals)
+            if any(candidate.surface.model != 'offset' for candidate in candidates):
+                break
+            if any(refusal.stage == Refusal.CHANGED for refusal in refusals):
                 break
         if candidates:
             best = min(candidates, key=lambda candidate: candidate.error_deg)
@@ -54,11 +57,11 @@ def _attempts(start: np.ndarray) -> Iterator[tuple[np.ndarray, Iterable[str]]]:
     yield start, MODELS
     if len(start) < 3 * MIN_SAMPLES:
         return
-    # Many circles on a table outvote a short tumble.
+    # Many circles on a table outvote a short tumble, and a sphere starts the ellipsoid best.
     mean, _, axes = thinnest_slab(start)
     by_height = np.argsort(np.abs((start - mean) @ axes[2]))
     flat, rest = np.split(by_height, [len(start) * 4 // 5])
-    yield start[np.r_[rest, evenly(np.sort(flat), len(rest))]], ['full', 'offset']
+    yield start[np.r_[rest, evenly(np.sort(flat), len(rest))]], ['offset', 'full']
     # Two shifted rings hide each other, but the start or the end of the run shows one.
     yield start[: len(start) * 2 // 5], ['planar']
     yield start[len(start) * 3 // 5 :], ['planar']
@@ -72,11 +75,14 @@ def _candidates(
     refusals: list[Refusal],
 ) -> Iterator[Candidate]:
     """Yield the models that the run supports, and note why it does not support the others."""
+    sphere = None
     for model in models if np.ptp(start, axis=0).all() else ['planar']:
         try:
             if model == 'planar':
                 _require_flat(start)
-            candidate = examine(samples, numbers, start, fit_surface(model, start))
+            surface = fit_surface(model, start, sphere if model == 'full' else None)
+            sphere = surface if model == 'offset' else None
+            candidate = examine(samples, numbers, start, surface)
         except Refusal as refusal:
             refusals.append(refusal)
             if refusal.stage == Refusal.CHANGED:

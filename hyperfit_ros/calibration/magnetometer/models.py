@@ -30,6 +30,8 @@ MAX_LEVERAGE = {'full': 45.0, 'offset': 15.0, 'planar': 12.0}
 LEAST_COVERAGE = 0.09
 # With more of the run disturbed, nothing says which part is the clean one.
 MAX_DISTURBED = 0.36
+# A larger misfit, as a share of the field, is as likely a bad first fit: others are still tried.
+LARGEST_STEP = 0.6
 # With more of it off a ring, the sensor may have turned about a second axis.
 MAX_OFF_RING = 0.25
 _ROUNDS, _ROUND_SAMPLES = 5, 2000
@@ -100,7 +102,7 @@ def examine(
             f'the field changed during the run: {share:.0%} of it, between rows '
             f'{first} and {last}, is disturbed by about {size:.0%} and inconsistent with the '
             'rest; keep motors and currents in one state, move away from iron, and record again',
-            Refusal.CHANGED,
+            Refusal.CHANGED if size < LARGEST_STEP else Refusal.IMPRECISE,
             surface,
         )
     directions = surface.locate(evenly(moving[used], _ROUND_SAMPLES))[0]
@@ -150,11 +152,12 @@ def _leaves_the_ring(samples: np.ndarray, disturbed: np.ndarray, ring: Surface) 
         inner, outer = np.quantile(lengths, [0.15, 0.85])
         slack = 0.2 + ring.noise
         return abs(axes[2] @ ring.normal) < 0.95 or inner < 1 - slack or outer > 1 + slack
-    # A turn sweeps through many heights, and stays roughly on one sphere with the ring.
-    heights = (misfits - ring.center) @ ring.normal / ring.radius
-    tenths = np.quantile(heights, np.linspace(0.1, 0.9, 9))
-    if np.median(np.diff(tenths)) < 0.05:
+    # An added field keeps one height. A turn sweeps through many, on one sphere with the ring.
+    heights = (samples - ring.center) @ ring.normal / ring.radius
+    sweeps = [np.abs(heights[a:b] - np.median(heights[a:b])) for a, b in spells.runs(disturbed)]
+    if np.median(np.concatenate(sweeps)) < 0.05 + ring.noise:
         return False
+    heights = evenly(heights[disturbed], START_SAMPLES)
     with np.errstate(all='ignore'):
         squares = ring.locate(misfits)[1] ** 2 + heights**2
         rise = np.median((squares - 1) / (2 * heights))  # the sphere's centre above the ring's

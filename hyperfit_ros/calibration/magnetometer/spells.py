@@ -29,7 +29,11 @@ def disturbed(samples: np.ndarray, surface: Surface) -> np.ndarray:
     squares = (residuals / noise) ** 2
     if surface.model == 'planar':
         heights = (samples - surface.center) @ surface.normal / surface.radius
-        squares = np.maximum(squares, _scores_from_mode(heights, squares < 4, noise) ** 2)
+        levels = _scores_from_mode(heights, squares < 4, noise) ** 2
+        # A vehicle that rocks moves its samples along the sphere: outwards as they rise or sink.
+        calm = np.maximum(squares, levels) < 9
+        rocking = heights[calm] @ residuals[calm] / (heights[calm] @ heights[calm] + 1e-12)
+        squares = np.maximum(((residuals - rocking * heights) / noise) ** 2, levels)
     # Clean: Gaussian, with glitches. Disturbed: Cauchy, three deviations wide.
     gaussian = np.exp(-squares / 2) / np.sqrt(2 * np.pi)
     odds = -np.log(GLITCH_SHARE + (1 - GLITCH_SHARE) * gaussian * np.pi * (3 + squares / 3))

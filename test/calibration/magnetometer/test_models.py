@@ -72,6 +72,16 @@ def test_three_circles_or_a_hemisphere_give_the_full_model(motion):
     assert found.model == 'full' and error(run, found) < 0.5
 
 
+@pytest.mark.parametrize('seed', range(3))
+def test_a_short_tumble_after_many_circles_gives_the_full_model(seed):
+    def motion(count, rng):
+        return np.vstack([drive(count, rng, dip=40), tumble(count // 4, rng, turns=8)])
+
+    run = record(motion, seed=seed, axis_ratio=1.5)
+    found = calibrate_magnetometer(run.log)
+    assert found.model == 'full' and error(run, found) < 0.4
+
+
 def test_any_zone_gives_a_refusal_or_an_error_within_its_bars():
     answered = 0
     for seed, rng in enumerate(map(np.random.default_rng, range(20))):
