@@ -39,6 +39,7 @@ class MagCalibrationNode(Node):
 
     def __init__(self, **options: Any) -> None:
         super().__init__('mag_calibration', **options)
+        self._worker = ThreadPoolExecutor(1)  # First: destroy_node runs even if start-up fails.
         self._settings = Parameters(self, SETTINGS)
         self._path = calibration_path(self, self._settings['calibration_file'])
         self._watch: FieldWatch | None = None
@@ -46,7 +47,6 @@ class MagCalibrationNode(Node):
         self._damage = ''
         self._frame = ''
         self._latest = (0.0, 0.0, 0.0)
-        self._worker = ThreadPoolExecutor(1)
         self._refit: Future[Outcome] | None = None
         self._fitted = 0
         self._load()
