@@ -21,15 +21,11 @@ from hyperfit_ros.tracking.gates import (
 )
 from hyperfit_ros.tracking.returns import Clock, is_return, time_at
 from hyperfit_ros.tracking.strided import (
-    ADDRESS,
-    COLUMN_STEP,
     COLUMNS,
-    KIND,
-    ROW_STEP,
     ROWS,
     Layout,
-    load,
     point_at,
+    value_at,
 )
 
 GRID = 32
@@ -56,9 +52,8 @@ def _candidates(
     x_mid, x_half = (x0 + x1) / 2, (x1 - x0) / 2
     per_x, per_y = GRID / (x1 - x0), GRID / (y1 - y0)
     for row in range(block[0], block[1]):
-        start = cloud[ADDRESS] + row * cloud[ROW_STEP]
         for column in range(block[2], block[3]):
-            if abs(load(start + column * cloud[COLUMN_STEP], cloud[KIND]) - x_mid) <= x_half:
+            if abs(value_at(cloud, row, column) - x_mid) <= x_half:
                 x, y, z = point_at(cloud, row, column)
                 inside = (y0 <= y) & (y <= y1) & (z0 <= z) & (z <= z1)
                 if inside and grid[_cell(x, x0, per_x) * GRID + _cell(y, y0, per_y)]:
@@ -144,7 +139,7 @@ def crop(
     wanted = marks[GRID * GRID :]
     everywhere = _mark(gates, bounds, marks, wanted)
     while True:
-        count = line = np.int64(0)
+        count = line = 0 * rows  # not a literal 0, for which Numba would compile the callees twice
         while line < lines:
             stop = line
             while stop < lines and (everywhere or wanted[stop]):

@@ -22,14 +22,14 @@ from hyperfit_ros.jit import kernel, subkernel
 MODELS = np.array(
     [
         [0, 0, 0.0, 0.0, 0.0],  # still
-        [1, 0, 0.0, 3e-4, 0.0],  # coasting along a line
+        [1, 0, 0.0, 3e-5, 0.0],  # coasting along a line
         [1, 1, 0.0, 0.0, 0.1],  # turning gently, as on a vehicle
         [1, 1, 0.0, 0.0, 5.0],  # carried
         [1, 1, 0.0, 0.0, 150.0],  # waved by hand
         [1, 0, 1e-4, 10.0, 0.0],  # kicked, or bouncing
     ]
 )
-SWITCH_RATE = 0.15
+SWITCH_RATE = 0.1
 """Changes of model per second. Lower smooths a still target more and notices a start later."""
 LEAST_SWITCH = 1e-3
 """Chance of a change between two sightings, however close in time, as from two sensors."""

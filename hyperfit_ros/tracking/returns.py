@@ -9,14 +9,11 @@ import numpy as np
 from hyperfit_ros.jit import kernel, subkernel
 from hyperfit_ros.tracking.strided import (
     ADDRESS,
-    COLUMN_STEP,
     COLUMNS,
-    KIND,
-    ROW_STEP,
     ROWS,
     Layout,
-    load,
     point_at,
+    value_at,
 )
 
 Clock = tuple[float, float, float, float]
@@ -40,8 +37,7 @@ def time_at(times: Layout, clock: Clock, row: int, column: int) -> float:
     """Return a point's offset from the stamp; 0 if it has none."""
     if times[ADDRESS] == 0:
         return 0.0
-    address = times[ADDRESS] + row * times[ROW_STEP] + column * times[COLUMN_STEP]
-    offset = (load(address, times[KIND]) - clock[1]) * clock[0]
+    offset = (value_at(times, row, column) - clock[1]) * clock[0]
     return offset if abs(offset) < math.inf else 0.0
 
 

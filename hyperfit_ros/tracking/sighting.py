@@ -23,6 +23,8 @@ MOST_SPREAD = 0.2
 # A fit skips the costly checks only if it is much like the sensor's last ones: it has
 USUAL_SHARE = 0.65  # this share of their points or more, and no more than its inverse,
 USUAL_NOISE = 1.6  # and at most this multiple of their noise.
+FEW_POINTS = 40
+"""A target with fewer may slip from two rings to one, so its fits always face their rivals."""
 MEMORY = 0.95
 """Peaks fade by this per sighting. A target that is covered slowly must not look usual."""
 FADING_SHARE = 0.8
@@ -65,7 +67,7 @@ class View:
         """Whether its last cloud gave a fit."""
         self.fading = False
         """Whether that fit had only part of the target."""
-        self.area = self.noise = 0.0
+        self.inliers = self.area = self.noise = 0.0
         self.surprise = 0.0
         """Recent distance between fits and their predictions."""
 
@@ -91,7 +93,7 @@ class View:
         spread = min(error, MOST_SPREAD * size.smallest)
         start = (patch.points, patch.origin, size, np.array(patch.center), shape, spread, self.pool)
         if trusting and (self.sees or error < CENTRAL * size.smallest):
-            sighting = Sighting(refine(*start, False), patch)
+            sighting = Sighting(refine(*start, self.inliers < FEW_POINTS), patch)
             if (
                 USUAL_SHARE * self.area < sighting.area < self.area / USUAL_SHARE
                 and sighting.noise <= USUAL_NOISE * self.noise
@@ -113,6 +115,7 @@ class View:
         _, _, _, time, self.window = sighting.patch
         self.pool.absorb(sighting.fit)
         self.sees, self.phase, self.last_seen = True, time - stamp, time
+        self.inliers = sighting.fit.inliers
         self.fading = sighting.area < FADING_SHARE * self.area
         self.area = max(sighting.area, MEMORY * self.area)
         self.noise = max(sighting.noise, MEMORY * self.noise)
@@ -124,12 +127,16 @@ class View:
 
 def check_size(fit: Fit, estimate: Estimate) -> None:
     """Refuse a fit whose estimated size is not the track's: it has taken in something else."""
-    for axis, (found, known) in enumerate(zip(fit.semi_axes.tolist(), estimate.mean[6:-3], strict=False)):
+    for axis, (found, known) in enumerate(
+        zip(fit.semi_axes.tolist(), estimate.mean[6:-3], strict=False)
+    ):
         excess = abs(found - known) - SIZE_PLAY * known
         if excess > 0:
             variance = fit.covariance[3 + axis, 3 + axis] + estimate.covariance[6 + axis, 6 + axis]
             if excess > SIZE_DEVIATIONS * math.sqrt(variance):
-                raise FitError(f"the fit's size is {found:.3f} m, but the target's is {known:.3f} m")
+                raise FitError(
+                    f"the fit's size is {found:.3f} m, but the target's is {known:.3f} m"
+                )
 
 
 def count_rays(

@@ -73,10 +73,7 @@ def _emit_load(builder: Any, address: Any, dtype: np.dtype) -> Any:
     return builder.fpext(builder.bitcast(bits, ir.FloatType()), ir.DoubleType())
 
 
-@intrinsic
-def load(typing_context: Any, address: Any, kind: Any) -> Any:
-    """In a kernel, `load(address, kind)` is the number stored at an address, as a float64."""
-
+def _load(typing_context: Any, address: Any, kind: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         cases = [builder.append_basic_block() for _ in KINDS]
         done = builder.append_basic_block()
@@ -96,9 +93,20 @@ def load(typing_context: Any, address: Any, kind: Any) -> Any:
     return types.float64(types.int64, types.int64), emit
 
 
+load: Any = intrinsic(_load)
+"""In a kernel, `load(address, kind)` is the number stored at an address, as a float64."""
+
+
+@subkernel
+def value_at(layout: Layout, row: int, column: int) -> float:
+    """Return an entry's first number. The caller keeps `row` and `column` within the layout."""
+    address = layout[ADDRESS] + row * layout[ROW_STEP] + column * layout[COLUMN_STEP]
+    return load(address, layout[KIND])
+
+
 @subkernel
 def point_at(layout: Layout, row: int, column: int) -> tuple[float, float, float]:
-    """Return x, y and z of one point. The caller keeps `row` and `column` within the layout."""
+    """Return x, y and z of one point, on the same terms."""
     address = layout[ADDRESS] + row * layout[ROW_STEP] + column * layout[COLUMN_STEP]
     step, kind = layout[AXIS_STEP], layout[KIND]
     return load(address, kind), load(address + step, kind), load(address + 2 * step, kind)
