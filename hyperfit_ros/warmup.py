@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 from numba.core import event
+
+from hyperfit_ros.errors import FitError
 
 MESSAGE = 'Compiling the numerical kernels. This takes up to a minute, and only the first time.'
 
@@ -48,6 +50,8 @@ def _fit() -> None:
     points = directions + 0.01 * rng.normal(size=directions.shape)
     fit_sphere(points)
     fit_ellipsoid(points * (1, 2, 3))
+    with suppress(FitError):  # only doubtful data reach the comparison with planes and poles
+        fit_sphere(points[directions[:, 2] > 0.5], origin=(0, 0, 9))
 
 
 def _track() -> None:

@@ -68,7 +68,7 @@ def _try_seed(follower: Follower, sweep: Sweep, seen: list[Follower]) -> None:
     assert follower.leads.hint is not None
     follower.leads.seeded = False
     if found := fit_near(follower.target, follower.leads.hint, sweep):
-        follower.adopt(*found, False, sweep, seen)
+        share_out([Find(*found)], [follower], sweep, seen)
     if follower.fit:
         follower.detections = DETECTIONS_TO_CONFIRM
 

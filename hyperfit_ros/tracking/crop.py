@@ -63,19 +63,26 @@ def _candidates(
 
 
 @subkernel
-def _mark(gates: np.ndarray, bounds: np.ndarray, grid: np.ndarray, wanted: np.ndarray) -> bool:
-    """Mark the gates' cells of the grid and their windows' lines. Tell if one has no window."""
-    x0, y0 = bounds[-1, 0], bounds[-1, 1]
+def _mark(
+    gates: np.ndarray, bounds: np.ndarray, grid: np.ndarray, wanted: np.ndarray
+) -> tuple[int, int]:
+    """Mark the gates' cells of the grid and their windows' lines. Return the range of those lines.
+
+    The range is empty if a gate has no window.
+    """
+    x0, y0, lines = bounds[-1, 0], bounds[-1, 1], len(wanted)
     per_x, per_y = GRID / (bounds[-1, 3] - x0), GRID / (bounds[-1, 4] - y0)
-    everywhere = False
+    first, end, blind = lines, 0, False
     for g in range(len(gates)):
         for i in range(_cell(bounds[g, 0], x0, per_x), _cell(bounds[g, 3], x0, per_x) + 1):
             for j in range(_cell(bounds[g, 1], y0, per_y), _cell(bounds[g, 4], y0, per_y) + 1):
                 grid[i * GRID + j] = 1
-        everywhere |= gates[g, WINDOW + 1] == 0
-        for k in range(int(gates[g, WINDOW + 1])):
-            wanted[(int(gates[g, WINDOW]) + k) % len(wanted)] = 1
-    return everywhere
+        blind |= gates[g, WINDOW + 1] == 0
+        line = int(gates[g, WINDOW]) % lines
+        for _ in range(int(gates[g, WINDOW + 1])):
+            wanted[line], first, end = 1, min(first, line), max(end, line + 1)
+            line = line + 1 if line + 1 < lines else 0
+    return first, 0 if blind else end
 
 
 @subkernel
@@ -137,22 +144,21 @@ def crop(
     place(gates, poses, clock, bounds)
     marks = np.zeros(GRID * GRID + lines, np.uint8)
     wanted = marks[GRID * GRID :]
-    everywhere = _mark(gates, bounds, marks, wanted)
-    while True:
-        count = line = 0 * rows  # not a literal 0, for which Numba would compile the callees twice
-        while line < lines:
-            stop = line
-            while stop < lines and (everywhere or wanted[stop]):
-                stop += 1
-            if stop > line:
-                block = (0, rows, line * width, min(stop * width, columns))
-                if rows > columns:
-                    block = (line, stop, 0, columns)
-                count = _candidates(cloud, block, bounds, marks, hits, count)
-            line = stop + 1
-        if _sort(cloud, times, clock, origin, gates, hits, count, wanted) or everywhere:
-            break
-        everywhere = True
+    line, end = _mark(gates, bounds, marks, wanted)
+    count = 0 * rows  # not a literal 0, for which Numba would compile the callees twice
+    while line < end:
+        stop = line
+        while stop < end and wanted[stop]:
+            stop += 1
+        if stop > line:
+            block = (0, rows, line * width, min(stop * width, columns))
+            if rows > columns:
+                block = (line, stop, 0, columns)
+            count = _candidates(cloud, block, bounds, marks, hits, count)
+        line = stop + 1
+    if not (end and _sort(cloud, times, clock, origin, gates, hits, count, wanted)):
+        count = _candidates(cloud, (0, rows, 0, columns), bounds, marks, hits, 0 * rows)
+        _sort(cloud, times, clock, origin, gates, hits, count, wanted)
 
     total = 0
     for g in range(len(gates)):

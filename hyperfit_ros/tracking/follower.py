@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -72,11 +72,11 @@ class Follower:
     def settled(self) -> bool:
         return self.sightings >= SIGHTINGS_TO_SETTLE
 
-    def begin(self, sweep: Sweep) -> None:
-        """Drop a track that has coasted for too long; otherwise predict this cloud's sighting."""
+    def begin(self, sweep: Sweep) -> bool:
+        """Drop a track that has coasted for too long, or predict it. Tell whether there is one."""
         self.fit, self.reason, self.counts = None, '', {'cloud': sweep.size}
         if self.motion is None:
-            return
+            return False
         view, gap, settled = self.views[sweep.sensor], sweep.middle - self.last_seen, self.settled
         if gap > (COAST_TIME if settled else UNSETTLED_COAST_TIME):
             self.drop()
@@ -85,13 +85,14 @@ class Follower:
         else:
             self.estimate = self._predict(sweep)
             self.error = self.estimate.center_error
+        return self.motion is not None
 
     def _predict(self, sweep: Sweep) -> Estimate:
         assert self.motion
         phase = self.views[sweep.sensor].phase
         return self.motion.predict(sweep.middle if phase is None else sweep.stamp + phase)
 
-    def gate(self, sweep: Sweep) -> list[float]:
+    def gate(self, sweep: Sweep) -> bytes:
         assert self.estimate
         return self.views[sweep.sensor].gate(self.estimate, self.error, sweep)
 
@@ -124,10 +125,12 @@ class Follower:
         (patch,) = sweep.cut([view.gate(guess, guess.center_error, sweep), *others], 1)
         sighting = self._measure(guess, guess.center_error, find, patch, sweep, seen)
         if sighting and not sighting.central:
-            self.reason = 'the fit slides along the surface that it lies on'
-        elif sighting:
-            if not continues:
-                self.motion, self.sightings, self.detections, self.lapses = None, 0, 0, 0
+            sighting, self.reason = None, 'the fit slides along the surface that it lies on'
+        if not continues:
+            # With no velocity there is no smear to undo, so the find itself will do.
+            sighting = sighting or Sighting(find, replace(patch, time=time))
+            self.motion, self.sightings, self.detections, self.lapses = None, 0, 0, 0
+        if sighting:
             self._accept(sighting, sweep, seen)
 
     def _measure(
@@ -162,7 +165,7 @@ class Follower:
 
     def _accept(self, sighting: Sighting, sweep: Sweep, seen: list[Follower]) -> None:
         fit, time = sighting.fit, sighting.patch.time
-        if isinstance(fit, EllipsoidFit):
+        if type(fit) is EllipsoidFit:
             fit = fit.aligned(self.rotation)
             self.rotation = fit.rotation
         measurement = measurement_of(fit, time, self.target.size)
@@ -172,7 +175,7 @@ class Follower:
             self.motion = Motion(measurement, self.target.size)
             self.estimate = self.motion.newest
         self.views[sweep.sensor].absorb(sighting, sweep.stamp)
-        self.fit, self.reason, self.counts['inliers'] = fit, '', round(fit.inliers)
+        self.fit, self.reason, self.counts['inliers'] = fit, '', round(sighting.inliers)
         self.sightings, self.last_seen = self.sightings + 1, max(self.last_seen, time)
         self.leads.vanished, self.leads.last_search, self.error = False, -math.inf, 0.0
         seen.append(self)

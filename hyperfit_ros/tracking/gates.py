@@ -6,6 +6,7 @@ Gates are moved into the cloud's frame, so that only the few points inside one a
 from __future__ import annotations
 
 import math
+from struct import Struct
 
 import numpy as np
 
@@ -29,6 +30,13 @@ THIRDS = 23  # points in each third of the sweep, then the sums of their times
 EXTENT = 29  # a line that was hit, and the least and greatest distance of the others from it
 WIDTH = 32
 
+GIVEN = Struct(f'{STOP}d{8 * (WIDTH - STOP)}x')
+"""Packs the caller's part of a row, several times faster than NumPy reads a list."""
+FOUND = Struct(f'3d{8 * (WHEN - 3)}xd{8 * (WINDOW - WHEN - 1)}x3d{8 * (WIDTH - STOP - 1)}x')
+"""Unpacks CENTER, WHEN, WINDOW and STOP."""
+
+OVERRUN = 0.3
+"""Share of its span by which a sweep may run on at each end, since the span is only sampled."""
 GUARD_LINES = 2
 """A hit this close to a window's edge means that the target may go on beyond it."""
 
@@ -56,8 +64,8 @@ def place(gates: np.ndarray, poses: np.ndarray, clock: Clock, bounds: np.ndarray
                 end += poses[1, k, axis] * (_center_at(gate, k, clock[3]) - poses[1, k, 3])
             gate[PATH + axis] = start
             gate[PATH + 3 + axis] = (end - start) / span if span > 0 else 0.0
-            bounds[g, axis] = min(start, end) - gate[REACH]
-            bounds[g, 3 + axis] = max(start, end) + gate[REACH]
+            reach = gate[REACH] + OVERRUN * abs(end - start)
+            bounds[g, axis], bounds[g, 3 + axis] = min(start, end) - reach, max(start, end) + reach
             lowest, highest = min(lowest, bounds[g, axis]), max(highest, bounds[g, 3 + axis])
         bounds[-1, axis], bounds[-1, 3 + axis] = lowest, highest
 
@@ -107,6 +115,10 @@ def settle(gate: np.ndarray, clock: Clock) -> int:
     gate[WHEN] = clock[2] + elapsed
     extent = gate[EXTENT + 2] - gate[EXTENT + 1] + 1
     margin = extent + 2 * GUARD_LINES
+    if gate[WINDOW + 1]:  # then the target's pace is known: allow twice its last step
+        middle = gate[EXTENT] + gate[EXTENT + 1] + extent / 2
+        step = abs(middle - gate[WINDOW] - gate[WINDOW + 1] / 2)
+        margin = 2 * GUARD_LINES + int(min(extent / 4 + 2 * step, 3 * extent))
     gate[WINDOW] = gate[EXTENT] + gate[EXTENT + 1] - margin
     gate[WINDOW + 1] = extent + 2 * margin
     return int(count)

@@ -21,8 +21,10 @@ Clock = tuple[float, float, float, float]
 
 AT_ORIGIN = 1e-5
 """Metres from the sensor within which a point is a missing return, rounded to float32."""
-SPAN_SAMPLES = 48
-"""Points read to find the sweep's span; gates extrapolate, so a near miss does no harm."""
+SPAN_SAMPLES, SPAN_TRIES = 17, 8
+"""Places read to find the sweep's span, and points tried at each. Gates extrapolate a little."""
+SPARSE_SAMPLES = 20_000
+"""Points read instead in a cloud that is mostly missing returns."""
 
 
 @subkernel
@@ -44,21 +46,27 @@ def time_at(times: Layout, clock: Clock, row: int, column: int) -> float:
 @kernel
 def sweep_span(cloud: Layout, times: Layout, clock: Clock, origin: np.ndarray) -> Clock:
     """Fill in the clock's first and last offset from a sample of the returns."""
-    size = cloud[ROWS] * cloud[COLUMNS]
-    first, last = math.inf, -math.inf
-    # Rows may be rings or firings, so the samples walk a diagonal. Each looks on for a return.
+    rows, columns = cloud[ROWS], cloud[COLUMNS]
+    size, first, last, found = rows * columns, math.inf, -math.inf, 0
+    # Rows may be rings or firings, so the samples walk a diagonal, and retry across the rings.
     for sample in range(SPAN_SAMPLES if size else 0):
-        row = sample * (cloud[ROWS] - 1) // (SPAN_SAMPLES - 1)
-        column = sample * (cloud[COLUMNS] - 1) // (SPAN_SAMPLES - 1)
-        for _ in range(2 * size // SPAN_SAMPLES + 1):
+        for attempt in range(SPAN_TRIES):
+            row = sample * (rows - 1) // (SPAN_SAMPLES - 1)
+            column = sample * (columns - 1) // (SPAN_SAMPLES - 1)
+            if attempt and 1 < rows <= columns:
+                row = (row + attempt * rows // SPAN_TRIES) % rows
+            elif attempt:
+                column = (column + (2 * attempt if sample == 0 else -2 * attempt)) % columns
             x, y, z = point_at(cloud, row, column)
             if is_return(x, y, z, origin):
                 offset = time_at(times, clock, row, column)
-                first, last = min(first, offset), max(last, offset)
+                first, last, found = min(first, offset), max(last, offset), found + 1
                 break
-            column += 1
-            if column == cloud[COLUMNS]:
-                row, column = (row + 1) % cloud[ROWS], 0
+    for index in range(0, size if found < SPAN_SAMPLES - 3 else 0, size // SPARSE_SAMPLES | 1):
+        x, y, z = point_at(cloud, index // columns, index % columns)
+        if is_return(x, y, z, origin):
+            offset = time_at(times, clock, index // columns, index % columns)
+            first, last = min(first, offset), max(last, offset)
     if first > last:
         first = last = 0.0
     return clock[0], clock[1], first, last

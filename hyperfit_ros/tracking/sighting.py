@@ -8,6 +8,7 @@ import numpy as np
 
 from hyperfit_ros.errors import FitError
 from hyperfit_ros.fitting import Fit, NoisePool, Size, refine
+from hyperfit_ros.fitting.report import INLIERS, SIGMA_RANGE, THINNEST
 from hyperfit_ros.tracking.motion import Estimate
 from hyperfit_ros.tracking.sweep import NO_WINDOW, Patch, Sweep, gate
 
@@ -42,15 +43,26 @@ MOST_THROUGH = 0.25
 class Sighting:
     """A fit, with the figures that judge it."""
 
-    __slots__ = ('area', 'center', 'central', 'fit', 'noise', 'offset', 'patch', 'radius')
+    __slots__ = (
+        'area',
+        'center',
+        'central',
+        'fit',
+        'inliers',
+        'noise',
+        'offset',
+        'patch',
+        'radius',
+    )
 
     def __init__(self, fit: Fit, patch: Patch) -> None:
-        self.fit, self.patch, self.noise = fit, patch, fit.sigma_range
+        self.fit, self.patch, figures = fit, patch, fit.summary
+        self.inliers, self.radius = figures[INLIERS], figures[THINNEST]
+        self.noise = figures[SIGMA_RANGE]
         self.center: list[float] = fit.center.tolist()
-        self.radius: float = fit.semi_axes.item(0)
         self.offset = math.dist(self.center, patch.center)
         self.central = self.offset < CENTRAL * self.radius
-        self.area = fit.inliers * math.dist(self.center, patch.origin.tolist()) ** 2
+        self.area = self.inliers * math.dist(self.center, patch.origin.tolist()) ** 2
         """Inliers times squared range, which does not change with the range."""
 
 
@@ -71,12 +83,14 @@ class View:
         self.surprise = 0.0
         """Recent distance between fits and their predictions."""
 
-    def gate(self, guess: Estimate, error: float, sweep: Sweep) -> list[float]:
+    def gate(self, guess: Estimate, error: float, sweep: Sweep) -> bytes:
         """Describe the ball in which the target's points lie, if `guess` is off by `error`."""
         mean = guess.mean
         radius = mean[-4]
-        doubt = min(error, radius / 2)
-        reach = max(GATE_RADII * radius, radius + min(3 * self.noise, GATE_RADII * radius)) + doubt
+        doubt = error if error < CENTRAL * radius else CENTRAL * radius
+        reach = GATE_RADII * radius + doubt
+        if radius + 3 * self.noise > reach:  # a small target in much noise
+            reach = min(radius + 3 * self.noise, 2 * GATE_RADII * radius)
         may_join = guess.velocity_error * sweep.duration < JOIN_ERROR * radius
         return gate(
             mean[:3], guess.time - sweep.stamp, radius, reach,
@@ -112,10 +126,10 @@ class View:
         return sighting
 
     def absorb(self, sighting: Sighting, stamp: float) -> None:
-        _, _, _, time, self.window = sighting.patch
+        time, self.window = sighting.patch.time, sighting.patch.window
         self.pool.absorb(sighting.fit)
         self.sees, self.phase, self.last_seen = True, time - stamp, time
-        self.inliers = sighting.fit.inliers
+        self.inliers = sighting.inliers
         self.fading = sighting.area < FADING_SHARE * self.area
         self.area = max(sighting.area, MEMORY * self.area)
         self.noise = max(sighting.noise, MEMORY * self.noise)
@@ -127,9 +141,8 @@ class View:
 
 def check_size(fit: Fit, estimate: Estimate) -> None:
     """Refuse a fit whose estimated size is not the track's: it has taken in something else."""
-    for axis, (found, known) in enumerate(
-        zip(fit.semi_axes.tolist(), estimate.mean[6:-3], strict=False)
-    ):
+    for axis, known in enumerate(estimate.mean[6:-3]):
+        found = fit.semi_axes.item(axis)
         excess = abs(found - known) - SIZE_PLAY * known
         if excess > 0:
             variance = fit.covariance[3 + axis, 3 + axis] + estimate.covariance[6 + axis, 6 + axis]

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from hyperfit_ros.tracking.box import Box
 from hyperfit_ros.tracking.crop import crop
-from hyperfit_ros.tracking.gates import STOP, WHEN, WIDTH, WINDOW
+from hyperfit_ros.tracking.gates import FOUND, GIVEN, WIDTH
 from hyperfit_ros.tracking.point_times import PointTimes
 from hyperfit_ros.tracking.returns import Clock, count_rays, count_returns, sweep_span
 from hyperfit_ros.tracking.strided import COLUMNS, KINDS, ROWS, Layout, as_cloud, layout_of
@@ -26,15 +27,15 @@ _NO_TIMES = (0, 0, 0, 0, 0, 0, 0)
 _AT_REST = np.array([np.eye(4)] * 2)
 ZERO = (0, 0, 0)
 _AT_ZERO = np.zeros(3)
-_SPARE = [0.0] * (WIDTH - STOP)
 
 
-class Patch(NamedTuple):
+@dataclass(slots=True)
+class Patch:
     """The points in one gate, in the tracking frame, as if all were measured at `time`."""
 
     points: np.ndarray
     origin: np.ndarray
-    center: list[float]
+    center: tuple[float, float, float]
     """The gate's centre at `time`."""
     time: float
     window: Window
@@ -117,22 +118,21 @@ class Sweep:
         first, last = (points @ pose[:3, :3].T + pose[:3, 3] for pose in self._poses)
         return (first + last) / 2, np.linalg.norm(last - first, axis=-1) / 2
 
-    def cut(self, gates: Sequence[list[float]], count: int | None = None) -> list[Patch]:
+    def cut(self, gates: list[bytes], count: int | None = None) -> list[Patch]:
         """Crop around the first `count` gates. The others only keep their own points out."""
-        if not gates:
-            return []
-        table = np.array(gates)
-        points = self._crop(table, self._poses)
-        patches, start = [], 0
-        for entries in table.tolist()[:count]:
-            stop, time = int(entries[STOP]), self.stamp + entries[WHEN]
+        points, table = self._crop(gates, self._poses)
+        patches: list[Patch] = []
+        start = 0
+        for x, y, z, when, line, lines, end in FOUND.iter_unpack(table):
+            stop, time = int(end), self.stamp + when
             inside, origin = points[start:stop], self.origin
             if self._pose is not None and stop > start:
                 pose = self.pose_at(time)
                 rotation, translation = pose[:3, :3], pose[:3, 3]
                 inside, origin = inside @ rotation.T + translation, rotation @ origin + translation
-            window = entries[WINDOW], entries[WINDOW + 1]
-            patches.append(Patch(inside, origin, entries[:3], time, window))
+            patches.append(Patch(inside, origin, (x, y, z), time, (line, lines)))
+            if len(patches) == count:
+                break
             start = stop
         return patches
 
@@ -140,12 +140,14 @@ class Sweep:
         """Return when the points around a place in the cloud's own frame were measured."""
         if not self.duration:
             return self.middle
-        table = np.array([gate(center.tolist(), self.middle - self.stamp, reach, reach)])
-        self._crop(table, _AT_REST)
-        return self.stamp + table.item(0, WHEN)
+        around = gate(center.tolist(), self.middle - self.stamp, reach, reach)
+        return self.stamp + FOUND.unpack(self._crop([around], _AT_REST)[1])[3]
 
-    def _crop(self, table: np.ndarray, poses: np.ndarray) -> np.ndarray:
-        return crop(self._points, self._times, self._clock, self.origin, poses, table, self._hits)
+    def _crop(self, gates: list[bytes], poses: np.ndarray) -> tuple[np.ndarray, bytearray]:
+        table = bytearray().join(gates)
+        rows = np.ndarray((len(gates), WIDTH), np.float64, table)
+        cloud, times, clock = self._points, self._times, self._clock
+        return crop(cloud, times, clock, self.origin, poses, rows, self._hits), table
 
     def count_returns(self, box: Box | None, margin: float) -> tuple[int, int, int]:
         """Count all returns, those in a box, and those within `margin` of it."""
@@ -166,29 +168,21 @@ class Sweep:
 
 
 def gate(
-    center: list[float],
+    center: Sequence[float],
     when: float,
     radius: float,
     reach: float,
-    velocity: Sequence[float] = (0.0, 0.0, 0.0),
-    acceleration: Sequence[float] = (0.0, 0.0, 0.0),
+    velocity: Sequence[float] = ZERO,
+    acceleration: Sequence[float] = ZERO,
     doubt: float = 0.0,
     may_join: bool = False,
     window: Window = NO_WINDOW,
-) -> list[float]:
-    """Lay out what the caller knows of a gate, as `gates.py` describes."""
-    return [
-        *center,
-        *velocity,
-        *acceleration,
-        when,
-        radius,
-        reach,
-        doubt,
-        1.0 * may_join,
-        *window,
-        *_SPARE,
-    ]
+) -> bytes:
+    """Pack what the caller knows of a gate, as `gates.py` describes."""
+    (x, y, z), (vx, vy, vz), (ax, ay, az), (line, lines) = center, velocity, acceleration, window
+    return GIVEN.pack(
+        x, y, z, vx, vy, vz, ax, ay, az, when, radius, reach, doubt, may_join, line, lines
+    )
 
 
 def as_point(point: Any, name: str) -> np.ndarray:

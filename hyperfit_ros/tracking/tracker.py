@@ -59,25 +59,22 @@ class Tracker:
         if arrival == 'duplicate':
             return {f.target.name: self._repeat(f.target.name) for f in self._followers}
 
-        for follower in self._followers:
-            follower.begin(sweep)
-        seen = self._follow(sweep)
+        seen: list[Follower] = []
+        if predicted := [follower for follower in self._followers if follower.begin(sweep)]:
+            self._follow(predicted, sweep, seen)
         if unsure := [f for f in self._followers if not (f.fit and f.confirmed)]:
             acquire(sweep, unsure, seen)
         self._stamps.add(sweep.stamp, sensor)
         self._tracks = {f.target.name: f.finish(sweep) for f in self._followers}
-        return dict(self._tracks)
+        return self._tracks.copy()
 
-    def _follow(self, sweep: Sweep) -> list[Follower]:
-        """Measure each predicted target, the surest first. Return those that gave a fit."""
-        predicted = [follower for follower in self._followers if follower.motion]
+    @staticmethod
+    def _follow(predicted: list[Follower], sweep: Sweep, seen: list[Follower]) -> None:
+        """Cut out all predicted targets in one pass, and measure them, the surest first."""
         if len(predicted) > 1:
             predicted.sort(key=lambda follower: follower.error)
-        patches = sweep.cut([follower.gate(sweep) for follower in predicted])
-        seen: list[Follower] = []
-        for follower, patch in zip(predicted, patches, strict=True):
-            follower.follow(patch, sweep, seen)
-        return seen
+        for index, patch in enumerate(sweep.cut([f.gate(sweep) for f in predicted])):
+            predicted[index].follow(patch, sweep, seen)
 
     def _repeat(self, name: str) -> Track:
         track = self._tracks.get(name, Track(name, 'searching', '', {}))

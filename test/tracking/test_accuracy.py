@@ -71,6 +71,19 @@ def test_a_tracked_ball_costs_three_poses_within_the_sweep():
     assert all(0.5 <= time <= 0.6 for time in asked)
 
 
+@pytest.mark.parametrize('flat', [False, True])
+def test_balls_against_the_sky_get_the_pose_of_their_own_time(flat):
+    paths = {'a': still((-2, -3, 0)), 'b': still((0, 4, 0.1))}
+    scene, tracker = scene_of(paths, BAND, fixed=[], pose=driving(1, 1)), tracker_of('a', 'b')
+    for scan in scene.scans(6):
+        kept = np.isfinite(scan.points[..., 0]) if flat else ...
+        tracks = tracker.update(
+            scan.points[kept], scan.stamp, times=scan.times[kept], sensor_pose=scene.pose
+        )
+        centers = sorted(track.fit.center.tolist() for track in tracks.values())
+        np.testing.assert_allclose(centers, [path(0) for path in paths.values()], atol=0.01)
+
+
 def test_a_tracking_frame_of_utm_size_costs_no_accuracy():
     shift, near, far = np.array([4e5, 5.5e6, 300]), tracker_of(), tracker_of()
     for k in range(5):

@@ -89,4 +89,4 @@ def test_absolute_times_left_at_zero_in_missing_returns_do_not_stretch_the_sweep
     points[1000:1200], raw[1000:1200] = 1.0, np.linspace(10.02, 10.03, 200) * 1e9
     times = PointTimes(raw, 1e-9, 10e9)
     assert times.span() == pytest.approx((0.02, 0.03))
-    assert 0.02 <= sweep_of(points, times).middle - 10 <= 0.03
+    assert sweep_of(points, times).middle == pytest.approx(10.025)
