@@ -42,6 +42,7 @@ class LidarCalibrationNode(Node):
 
     def __init__(self, **options: Any) -> None:
         super().__init__('lidar_calibration', **options)
+        self._solver = ThreadPoolExecutor(1)
         self._settings = parameters = Parameters(self, SETTINGS)
         topics = parameters['topics'] or []
         self._radius = parameters['radius'] or parameters['radius_range']
@@ -59,7 +60,6 @@ class LidarCalibrationNode(Node):
             for index, topic in enumerate(topics)
         ]
         self._topics = [source.topic for source in self._inputs]
-        self._solver = ThreadPoolExecutor(1)
         self._restart()
         self._markers = MarkerPublisher(self)
         Diagnostics(self, self._statuses)

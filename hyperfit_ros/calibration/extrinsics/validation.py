@@ -7,6 +7,7 @@ import numpy as np
 from hyperfit_ros.calibration.extrinsics.adjustment import OFFSET, WIDTH, Adjustment
 
 _FOLDS = 10  # of a half-minute run, each is long against the time for which errors persist
+_SHORT_PIECE = 0.3  # of the run; without one of three spots, the other two determine nothing
 _CHANCE_DEVIATIONS = 2.0  # of a correlation, before it is believed
 _PATCHES = 3  # an error that depends on the place has about this many independent values in view
 _CONSTANT_SHARE = 0.1  # of one fit's deviation: the pull of a pole or a hand, the same every time
@@ -19,10 +20,7 @@ def cross_validate(fit: Adjustment, radii: np.ndarray) -> tuple[np.ndarray, np.n
     The fit is repeated without each tenth of the run in turn. A sighting's residual is its
     distance, under the calibration that never saw it, from the path that the other sensors give.
     """
-    order = np.argsort(fit.times())
-    progress = np.cumsum(fit.novelty[order])
-    folds = np.empty(len(order), int)
-    folds[order] = (_FOLDS * progress / progress[-1]).astype(int).clip(None, _FOLDS - 1)
+    folds = _folds(fit)
     rest, full = fit.step(fit.weights)
     repeats = [fit.step(fit.weights * (folds != fold)) for fold in range(_FOLDS)]
     steps = np.array([step - rest for step, _ in repeats])
@@ -45,6 +43,18 @@ def cross_validate(fit: Adjustment, radii: np.ndarray) -> tuple[np.ndarray, np.n
         covariances[sensor] = factor * full[at, at]
         covariances[sensor, :3, :3] += _constant_error(fit, sensor, radii)
     return covariances, residuals
+
+
+def _folds(fit: Adjustment) -> np.ndarray:
+    """Cut the run into equal stretches, but keep a short piece such as a resting spot whole."""
+    order, pieces = np.argsort(fit.times()), fit.path.pieces
+    shares = fit.novelty / fit.novelty.sum()
+    progress = np.empty(len(order))
+    progress[order] = np.cumsum(shares[order])
+    middles = np.bincount(pieces, progress) / np.bincount(pieces)
+    short = np.bincount(pieces, shares) < _SHORT_PIECE
+    progress = np.where(short[pieces], middles[pieces], progress)
+    return (_FOLDS * progress).astype(int).clip(None, _FOLDS - 1)
 
 
 def _witnessed(fit: Adjustment, witnesses: np.ndarray) -> np.ndarray:

@@ -113,7 +113,7 @@ class Watch:
         return median_radius(latest['radii'], latest['covariances'])
 
     def _record(self, fit: Fit, time: float, phase: float) -> None:
-        center, radius, covariance = fit.center, fit.semi_axes[0], fit.own_covariance
+        center, radius, covariance = fit.center, fit.semi_axes[0], fit.covariance
         if len(self) and covariance[3, 3] > (_LOOSE_RADIUS * radius) ** 2:
             with suppress(FitError):
                 center, covariance = self._steadied(fit)
@@ -123,13 +123,13 @@ class Watch:
 
     def _steadied(self, free: Fit) -> tuple[np.ndarray, np.ndarray]:
         """Refit at the measured radius, and state that as a free fit which is exact there."""
-        radius, row = self._measured_radius(), free.own_covariance[3]
+        radius, row = self._measured_radius(), free.covariance[3]
         change = row[:3] / row[3] * (radius - free.semi_axes[0])
         spread = float(np.linalg.norm(change))
         points, size, guess = np.array(free.points), Size.of(radius=radius), free.center + change
         fixed = refine(points, np.zeros(3), size, guess, radius, spread, self._pool, False)
         self._pool.absorb(fixed)
-        return fixed.center - change, fixed.own_covariance + np.outer(row, row) / row[3]
+        return fixed.center - change, fixed.covariance + np.outer(row, row) / row[3]
 
     def _prefer_a_moving_ball(self, points: np.ndarray, stamp: float, center: np.ndarray) -> None:
         """While the tracked thing rests, look for a ball that has moved: this may be a lamp."""
