@@ -37,7 +37,7 @@ def disturbed(samples: np.ndarray, surface: Surface) -> np.ndarray:
     # Clean: Gaussian, with glitches. Disturbed: Cauchy, three deviations wide.
     gaussian = np.exp(-squares / 2) / np.sqrt(2 * np.pi)
     odds = -np.log(GLITCH_SHARE + (1 - GLITCH_SHARE) * gaussian * np.pi * (3 + squares / 3))
-    mask = _bridged(_carried(odds) + _carried(odds[::-1])[::-1] - odds > 0)
+    mask = _widened(_bridged(_carried(odds) + _carried(odds[::-1])[::-1] - odds > 0), squares)
     rest = np.flatnonzero(~mask & (squares < GLITCH_SCORE**2))
     step = shifted(residuals[rest], slopes[rest], len(surface.axes))
     for start, stop in runs(step):
@@ -64,6 +64,19 @@ def _bridged(mask: np.ndarray) -> np.ndarray:
     gaps = np.column_stack([spells[:-1, 1], spells[1:, 0]])
     for start, stop in gaps[gaps[:, 1] - gaps[:, 0] < (lengths[:-1] + lengths[1:]) / 3]:
         mask[start:stop] = True
+    return mask
+
+
+def _widened(mask: np.ndarray, squares: np.ndarray) -> np.ndarray:
+    """Extend each spell over neighbours that are slightly off, by up to 1.5 times its length."""
+    # Clean samples lose 1 on average, and samples two deviations off gain 2.
+    excess = np.minimum(squares, 9) - 2
+    for view, gains in ((mask, excess), (mask[::-1], excess[::-1])):
+        for start, stop in runs(view):
+            reach = slice(stop, stop + 3 * (stop - start) // 2)
+            sums = np.cumsum(np.where(view[reach], -9, gains[reach]))
+            if len(sums) and sums.max() > 2 * SWITCH_COST:
+                view[stop : stop + sums.argmax() + 1] = True
     return mask
 
 

@@ -52,6 +52,14 @@ def test_a_burst_does_not_turn_a_ring_into_a_sphere(seed):
     assert found.strength(run.moving).std() < 0.025 * found.field_strength
 
 
+def test_the_faint_end_of_a_spell_is_left_out_with_it():
+    run = record()
+    outwards = run.log - run.sensor.offset
+    run.log[400:500] += 0.3 * outwards[400:500]
+    run.log[530:600] += 0.02 * outwards[530:600]
+    np.testing.assert_allclose(calibrate_magnetometer(run.log).disturbed, [(400, 599)], atol=10)
+
+
 def test_a_slow_wander_widens_the_error_bars_and_is_not_refused():
     run = record(noise=0.003)
     steady = calibrate_magnetometer(run.log)
