@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
+from functools import cache
 
 import numpy as np
 
@@ -23,11 +24,15 @@ ROI_MARGIN = 2.0
 def acquire(sweep: Sweep, unsure: list[Follower], seen: list[Follower]) -> None:
     """Search for the followers that have no fit or are not confirmed, a few sizes at a time."""
     by_size: dict[Size, list[Follower]] = defaultdict(list)
+    count = cache(sweep.count_returns)
     for follower in unsure:
-        if not follower.fit and (
-            follower.seen_by_another(sweep) or not _has_points(follower, sweep)
-        ):
-            continue
+        if not follower.fit:
+            if follower.seen_by_another(sweep):
+                continue
+            roi = follower.target.roi
+            counts = count(roi, ROI_MARGIN * follower.target.size.largest if roi else 0.0)
+            if not _has_points(follower, sweep, *counts):
+                continue
         if follower.leads.seeded:
             _try_seed(follower, sweep, seen)
         if not (follower.fit and follower.confirmed):
@@ -48,10 +53,9 @@ def _explain(follower: Follower, reason: str) -> None:
         follower.reason = reason
 
 
-def _has_points(follower: Follower, sweep: Sweep) -> bool:
-    """Count the points at the stages before the search, and say if none is left."""
+def _has_points(follower: Follower, sweep: Sweep, returns: int, inside: int, near: int) -> bool:
+    """Note the points at the stages before the search, and say if none is left."""
     roi = follower.target.roi
-    returns, inside, near = sweep.count_returns(roi, ROI_MARGIN * follower.target.size.largest)
     stages = {'cloud': sweep.size, 'returns': returns} | ({'roi': inside} if roi else {})
     follower.counts = stages | follower.counts
     if not returns:

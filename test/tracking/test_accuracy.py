@@ -84,6 +84,15 @@ def test_balls_against_the_sky_get_the_pose_of_their_own_time(flat):
         np.testing.assert_allclose(centers, [path(0) for path in paths.values()], atol=0.01)
 
 
+def test_a_ball_that_slips_onto_one_ring_gets_no_wrong_height():
+    lidar = replace(sim.VLP_16, columns=100, horizontal_fov=(-10, 10))
+    path = sines((6, 0, 0), (0.1, 0.3, 0.2), (0.2, 0.3, 0.25))
+    stand = sim.Moving([sim.Cylinder((0, 0, -1.5), (0, 0, 0), 0.015)], path)
+    steps = scene_of(path, lidar, moving=[stand]).play(tracker_of(), 80)['ball']
+    assert any('one ring' in step.track.reason for step in steps)
+    assert worst_error(steps) < 0.04
+
+
 def test_a_tracking_frame_of_utm_size_costs_no_accuracy():
     shift, near, far = np.array([4e5, 5.5e6, 300]), tracker_of(), tracker_of()
     for k in range(5):

@@ -115,6 +115,30 @@ def test_a_wrong_call_names_its_cause_and_changes_nothing(arguments, cause):
     np.testing.assert_array_equal(after.center, undisturbed.center)
 
 
+@pytest.mark.filterwarnings('error')
+@pytest.mark.parametrize('seed', range(4))
+def test_damaged_clouds_in_any_order_give_finite_tracks(seed):
+    rng, stamp = np.random.default_rng(seed), 0.0
+    sizes = [{'radius': RADIUS}, {'radius': (0.1, 0.2)}, {'semi_axis_range': (0.1, 0.3)}]
+    tracker = Tracker([Target(str(k), **size) for k, size in enumerate(sizes)])
+    for _ in range(40):
+        places = [np.add(PLACE, (0, k, 0)) for k in range(rng.integers(1, 4))]
+        points = np.vstack([cap(rng, place, rng.choice([1, 8, 200, 200])) for place in places])
+        times = rng.uniform(0, rng.choice([0, 0.1]), len(points))
+        spoilt = rng.random(len(points)) < rng.choice([0, 0.1, 1], p=[0.5, 0.4, 0.1])
+        points[spoilt] = rng.choice([np.nan, np.inf, 0, 3e38, 1e-40, 3.0])
+        times[rng.random(len(times)) < 0.02] = np.nan
+        stamp += rng.choice([0.1, 0.1, 0.1, 0.1, 0, 1e-6, -0.3, -5, 1.5])
+        tracks = tracker.update(
+            points.astype(np.float32), stamp, times=times, sensor=rng.choice(['a', 'b'])
+        )
+        for track in tracks.values():
+            assert bool(track.fit) != bool(track.reason)
+            if track.state != 'searching':
+                assert np.isfinite([*track.center, *track.velocity, *track.covariance.flat]).all()
+                assert np.linalg.eigvalsh(track.covariance).min() > -1e-9
+
+
 def test_a_duplicate_is_skipped_and_a_jump_back_starts_afresh():
     tracker, elsewhere = tracker_of(), (2.0, -1.0, 0.0)
     tracker.update(cap(0), 100.0)
