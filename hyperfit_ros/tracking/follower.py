@@ -23,6 +23,8 @@ SIGHTINGS_TO_SETTLE = 3
 """Sightings after which a track's velocity is known."""
 COAST_TIME, UNSETTLED_COAST_TIME = 2.0, 0.55
 """Seconds for which a track outlives its last sighting: as long as a person takes to walk past."""
+LONGEST_GAP = 5.5
+"""Seconds between clouds over which a track goes on, if the later one shows the target."""
 ROUTINE_STEP = 0.25
 """Seconds up to which an unbroken track's gate is simply extrapolated from its last estimate."""
 HANDOVER_TIME = 0.5
@@ -73,14 +75,14 @@ class Follower:
         return self.sightings >= SIGHTINGS_TO_SETTLE
 
     def begin(self, sweep: Sweep) -> bool:
-        """Drop a track that has coasted for too long, or predict it. Tell whether there is one."""
+        """Predict this cloud's sighting. Tell whether there is a track to predict."""
         self.fit, self.reason, self.counts = None, '', {'cloud': sweep.size}
         if self.motion is None:
             return False
-        view, gap, settled = self.views[sweep.sensor], sweep.middle - self.last_seen, self.settled
-        if gap > (COAST_TIME if settled else UNSETTLED_COAST_TIME):
+        view, gap = self.views[sweep.sensor], sweep.middle - self.last_seen
+        if gap > LONGEST_GAP:
             self.drop()
-        elif settled and view.sees and abs(gap) < ROUTINE_STEP:
+        elif self.settled and view.sees and abs(gap) < ROUTINE_STEP:
             self.estimate, self.error = self.motion.newest, view.surprise
         else:
             self.estimate = self._predict(sweep)
@@ -220,6 +222,10 @@ class Follower:
     def finish(self, sweep: Sweep) -> Track:
         """Report on the current cloud."""
         target, estimate = self.target, self.estimate
+        if estimate and not self.fit:
+            patience = COAST_TIME if self.settled else UNSETTLED_COAST_TIME
+            if sweep.middle - self.last_seen > patience:
+                self.drop(self.reason)
         if estimate and target.roi and estimate.mean[:3] not in target.roi:
             self.drop('the target has left the ROI')
         if not (estimate and self.motion):

@@ -20,6 +20,13 @@ def test_a_confirmed_track_coasts_then_drops_then_is_found_again():
     assert seen[26:] == ['searching'] * 4 + ['tracking']
 
 
+def test_a_slow_scanner_builds_one_track():
+    tracker = tracker_of()
+    for k in range(6):
+        track = tracker.update(cap(k, (3, 0.4 * k, 0)), 2.0 * k)['ball']
+    assert track.velocity == pytest.approx((0, 0.2, 0), abs=0.02)
+
+
 def test_a_single_sighting_is_soon_forgotten():
     assert states(tracker_of(), [cap()] + [[]] * 7)[-1] == 'searching'
 
