@@ -17,6 +17,9 @@ from hyperfit_ros.fitting.verdict import Refusal, compare_rivals, judge
 _ROUNDS = 6
 """Floors, walls and poles that may be set aside before giving up."""
 
+_CONVINCING = 60.0
+"""The evidence that a shape needs once a likelier one has been refused."""
+
 _LEFT = 0.02
 """The share of the points below which what is left is only the noise of what was set aside."""
 
@@ -54,7 +57,10 @@ def solve_cold(model: Model, points: Array, origin: Array) -> Fit:
 def _check_apart(fit: Fit, points: Array) -> None:
     """Refuse a shape made of the noisy fringe of something that was set aside."""
     guess = Guess.of(fit)
-    if within(points, guess, 1).sum() - within(fit.points, guess, 1).sum() > fit.inliers:
+    if (
+        within(points, guess, 1).sum() - within(fit.points, guess, 1).sum() > fit.inliers
+        or fit.evidence < _CONVINCING
+    ):
         raise Refusal('only the fringe of another surface is left')
 
 

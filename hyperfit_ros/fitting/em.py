@@ -24,6 +24,9 @@ _NEAR, _SETTLED = 30.0, 4.0
 """Squared step lengths in deviations. Below the first, the likelihood is about quadratic. Below
 the second, the rim is no longer surveyed anew, so that the loop must end."""
 
+_NEAR_FLOOR = 2.0
+"""The precision of a weak belief that log sigma_lateral lies at its floor, as beams are narrow."""
+
 _SURVEYS = 20
 _EXTRAPOLATED = 3
 
@@ -72,16 +75,20 @@ def maximise(
     likelihood = inliers = moved = gain = 0.0
     passes = halvings = plain = 0  # `plain` counts the EM steps in a row
     newton, done = model.method == state.NEWTON or rays, False
-    prior_free = False
+    prior_free, sharp = False, True
+    surveys = _SURVEYS if model.prior == state.COSINE else 0
     while True:
         settle(theta, axes, rotation, bounds, model.sphere)
         if done:
             break
         passes += 1
-        if model.prior == state.COSINE and length > _SETTLED and passes < _SURVEYS and not halvings:
-            rim = report[r.CLEAR :]
+        settling = sharp and length < _SETTLED
+        sharp &= not settling
+        last_look = settling and (length > 1.0 or theta[LOG_LATERAL] > ceiling - 0.01)
+        if (length > _SETTLED or last_look) and passes < surveys and not halvings:
+            shape = origin, theta, axes, rotation
             floor, ceiling, change = survey(
-                z, weights, passes == 1, origin, theta, axes, rotation, uniform, clutter, tilt, rim
+                z, weights, passes == 1, sharp, *shape, uniform, clutter, tilt, report[r.CLEAR :]
             )
             best_value, secant = best_value + change, np.inf
 
@@ -98,6 +105,11 @@ def maximise(
             value -= 0.5 * belief[2 + j] * miss * miss
             sums[TOTALS, SCORE, noise + j] -= belief[2 + j] * miss
             sums[INFORMATION, noise + j, noise + j] += belief[2 + j]
+        if surveys and model.beam_noise:
+            miss = theta[LOG_LATERAL] - floor
+            value -= 0.5 * _NEAR_FLOOR * miss * miss
+            sums[TOTALS, SCORE, noise + 1] -= _NEAR_FLOOR * miss
+            sums[INFORMATION, noise + 1, noise + 1] += _NEAR_FLOOR
         if model.robust:  # restricted likelihood: a few points fitted exactly earn nothing
             spent = d if model.known and model.sphere else noise
             value += spent * theta[LOG_RANGE]
@@ -131,7 +143,7 @@ def maximise(
             tilt[j] = -sums[SIDEWAYS, 0, j] if prior_free else tilt[j]
             sums[TOTALS, SCORE, j] += tilt[j]
         state.allow(theta, axes, bounds, floor, ceiling, settled, model, free, room)
-        trust = 0.9 if near else 0.0
+        trust = steps.TRUST if near else 0.0
         steps.learn(sums, trust, secant < _NEAR and plain == 0, moved < 3.0 * secant, step, memory)
         length = secant = steps.newton_step(sums, free, room, axes, trust, lower, step)
         if rays and not (length >= 0.0 and halvings <= _HALVINGS):

@@ -9,7 +9,7 @@ import numpy as np
 
 from hyperfit_ros.fitting.algebra import Array, solve
 from hyperfit_ros.fitting.likelihood import SCORE, SECANT, TOTALS
-from hyperfit_ros.fitting.steps import factorise_information
+from hyperfit_ros.fitting.steps import TRUST, factorise_information
 from hyperfit_ros.jit import subkernel
 
 (
@@ -36,6 +36,9 @@ from hyperfit_ros.jit import subkernel
 """Places in the report. From BODY on come the centre, the semi-axes, mu, the rotation, and the
 covariance along the shape's own axes."""
 
+_CONTACT_ERROR = 2.0
+"""The bias that a wholly touched rim would leave, in deviations, as simulated chairs and hands show."""
+
 
 @subkernel
 def write_uncertainty(
@@ -54,7 +57,7 @@ def write_uncertainty(
     for j in range(sizes):
         free[d + j] = True
     report[FREE_SIZE] = 1.0
-    definite = factorise_information(sums, free, 1.0, lower)
+    definite = factorise_information(sums, free, TRUST, lower)
     for j in range(d, d + sizes if definite else d):
         unit[j] = 1.0
         solve(lower, free, unit, column)
@@ -68,11 +71,12 @@ def write_uncertainty(
     if model.known:
         for j in range(sizes):
             free[d + j] = False
-        definite = factorise_information(sums, free, 1.0, lower)
+        definite = factorise_information(sums, free, TRUST, lower)
 
     inliers = report[INLIERS]
     factor = scale * scale * (1.0 + (noise + 2.0) / (inliers + pooled))  # sigma is estimated too
-    if not model.robust:  # and without the restricted likelihood, too small
+    factor *= 1.0 + (_CONTACT_ERROR * report[TOUCHED]) ** 2
+    if not model.robust:  # without the restricted likelihood, too small
         factor *= inliers / max(inliers - noise, 1.0)
     for j in range(size if definite else 0):
         unit[j] = 1.0

@@ -185,6 +185,6 @@ def best_rival(
             beyond += (1.0 - weights[i]) * across**2
     if axes[0] < 0.5 * axes[d - 1] and cylinder - own < _CYLINDER_LEAD[0] * variance:
         return CYLINDER  # a long ellipsoid can imitate one
-    if not curved or own - cylinder > lead:
+    if not curved or own - cylinder > lead * (1.5 if origin.size else 1.0):
         return CYLINDER
     return LONG_CYLINDER if beyond > _CONTINUES * within else NONE

@@ -23,17 +23,21 @@ _ARC = 2.0 * np.pi / _SECTORS
 _COS = np.cos(np.arange(_SECTORS) * _ARC)
 _SIN = np.sin(np.arange(_SECTORS) * _ARC)
 
-_PRESSURE = math.log(2.0)
-"""A sharp edge of hits pushes on a soft wall with only ln 2 of the force that balances the area."""
+_PRESSURE = 0.63
+"""A sharp edge of hits pushes on a soft wall with only ln 2 of the force that balances the area,
+and a little less once the outermost are part outliers. A blurred edge pushes with all of it."""
 
-_TOUCHED_PRESSURE = 0.35
+_TOUCHED_PRESSURE = 0.6
 """The share of the pressure that a touched sector keeps, lest the ball grow into its holder."""
 
 _GAP = 1.5
 """A sector is empty if no hit comes within this many point spacings of the rim."""
 
 _BAND, _DEPTH = 0.3, 0.15
-"""Touching points lie this far outside the rim, and this far plus the noise before or behind it."""
+"""Touching points lie this far outside the rim, and this far plus the noise behind it or before it."""
+
+_FLOOR = 0.75
+"""A floor leaves the rim towards the sensor, so touching points are counted this far before it."""
 
 _CONTACT = 3.0
 """Touching things are surfaces, so at the contact they are this much denser than in the band."""
@@ -50,7 +54,8 @@ _SOFTNESS = 0.125
 harder wall, the few outermost hits would decide the fit and its covariance."""
 
 _MAX_LATERAL = 0.03
-"""Where something touches, sigma_lateral stays below this or sigma_range, lest it swallow that."""
+"""A soft wall swallows what touches the target. So sigma_lateral stays below this until the fit has
+settled, and where something touches, below the greater of this and sigma_range."""
 
 _TURN, _RHO, _HEIGHT = range(3)
 _ALL, _RIM, _TOUCHING, _OPEN = range(4)
@@ -133,6 +138,7 @@ def survey(
     z: Array,
     weights: Array,
     fresh: bool,
+    sharp: bool,
     origin: Array,
     theta: Array,
     axes: Array,
@@ -144,7 +150,8 @@ def survey(
 ) -> tuple[float, float, float]:
     """Update each point's own `clutter` density, and fill `tilt`, to be added to the score.
 
-    A `fresh` survey guesses the weights. `rim` gets its clear share and its touched share.
+    A `fresh` survey guesses the weights, and a `sharp` one keeps the wall hard.
+    `rim` gets its clear share and its touched share.
     Returns the bounds of log sigma_lateral, and the change that this makes to the log-likelihood.
     """
     n = z.shape[0]
@@ -161,19 +168,23 @@ def survey(
         inliers += weights[i]
     spacing = math.sqrt(math.pi / max(inliers, 1.0))
     inner, band = 1.0 - _GAP * spacing - 2.0 * blur, max(_BAND, _GAP * spacing)
-    area = _ARC * band * (1.0 + 0.5 * band)  # of one sector of the band
+    fringe = min(0.3 * spacing + blur, band)  # here, outliers may be the target's own stragglers
+    area = _ARC * (band - 0.5 * fringe) * (1.0 + 0.5 * band)  # of one sector of the band
     rays = inliers / math.pi * area
 
-    skirt = 0.0
+    skirt = spoilt = 0.0  # mixed returns far behind the rim, and other rim rays that went astray
     for i in range(n):
         turn, rho, a, w = place[_TURN, i], place[_RHO, i], place[_HEIGHT, i], weights[i]
         counts[_ALL, int(turn + 0.5)] += w
         counts[_RIM, int(turn + 0.5)] += w if rho > inner else 0.0
-        if 1.0 < rho < 1.0 + band and abs(a) < depth:
-            counts[_TOUCHING, int(turn)] += (1.0 - w) * (int(turn) + 1 - turn)
-            counts[_TOUCHING, int(turn) + 1] += (1.0 - w) * (turn - int(turn))
+        if 1.0 < rho < 1.0 + band and -depth < a < max(depth, _FLOOR):
+            other = (1.0 - w) * min((rho - 1.0) / fringe, 1.0) ** 2
+            counts[_TOUCHING, int(turn)] += other * (int(turn) + 1 - turn)
+            counts[_TOUCHING, int(turn) + 1] += other * (turn - int(turn))
         elif abs(rho - 1.0) < _SKIRT and -depth - _SKIRT_LENGTH < a < -depth:
             skirt += 1.0 - w
+        elif 1.0 - _SKIRT < rho < 1.0 and abs(a) < 0.5 and w < 0.1:
+            spoilt += 1.0
     for kind in range(3):
         counts[kind, 0] = counts[kind, _SECTORS] = counts[kind, 0] + counts[kind, _SECTORS]
 
@@ -192,8 +203,12 @@ def survey(
         for other in range(_SECTORS):
             clearer += counts[_TOUCHING, other] <= counts[_TOUCHING, k]
         usual = min(usual, counts[_TOUCHING, k]) if clearer >= _USUAL[0] else usual
+    floor = _SOFTNESS * math.sqrt(spacing * math.sqrt(max(reached / _SECTORS, 0.25)) * sigma)
+    pressure = (
+        _PRESSURE if sharp else 1.0 - (1.0 - _PRESSURE) * min(floor / blur / axes[1], 1.0) ** 2
+    )
     # Mixed returns thin out the hits that press back.
-    pressure = _PRESSURE * seen / max(reached, 1.0) / (1.0 + skirt / (_SKIRT * seen + 1.0))
+    pressure *= seen / max(reached, 1.0) / (1.0 + (skirt + spoilt) / (_SKIRT * seen + 1.0))
     for k in range(_SECTORS + 1):
         counts[_TOUCHING, k] = max(counts[_TOUCHING, k] - _USUAL[1] * usual - 0.15, 0.0)
         contact += counts[_TOUCHING, k]
@@ -216,6 +231,6 @@ def survey(
             change += math.log(1.0 + (1.0 - weights[i]) * (density - clutter[i]) / before)
         clutter[i] = density
 
-    floor = _SOFTNESS * math.sqrt(spacing * math.sqrt(max(reached / _SECTORS, 0.25)) * sigma)
-    ceiling = max(sigma, _MAX_LATERAL * axes[1]) if contact > 0.01 * inliers else np.inf
+    ceiling = max(1.2 * floor if sharp else sigma, _MAX_LATERAL * axes[1])
+    ceiling = ceiling if sharp or contact > 0.01 * inliers else np.inf
     return math.log(min(floor, sigma)), math.log(ceiling), change

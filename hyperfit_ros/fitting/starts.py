@@ -21,17 +21,22 @@ from hyperfit_ros.fitting.warm import ROUND_START, orient
 _SAMPLE = 3000
 """Points from which a start is made."""
 
-_CLEAN = (0.1, 0.15)
+_CLEAN = (0.05, 0.12)
 """With fewer outliers and less noise (in least semi-axes) than this, no other start is tried."""
+
+_THINNER = 0.6
+"""Even then, a proposed sphere is tried if its noise is less by this factor."""
 
 _PICKING = 25.0
 """The log-likelihood that a shape which calls nearly all points outliers gains by luck."""
 
-_SHRINK = (0.15, 0.35)
-"""By how much the first and the second start in a scan are made smaller, in radii."""
+_SHRINK = 0.15
+"""The most by which a start in a scan is made smaller, in radii."""
 
-_GOOD_OUTLINE = 0.75
-"""With less of its rim clear than this, a noisy ball may have swallowed its stand."""
+_GOOD_OUTLINE, _OTHER_SIZES = 0.75, ((0.65, 0.7), (1.4, 1.6))
+"""With less of its rim clear than this, a noisy ball may have swallowed its stand, or be only a
+part of the ball, so other starts are tried: a factor on the radius, and the factor on the inliers
+that it must reach, along with a clearer rim."""
 
 _SWOLLEN = 0.55
 """The noise, in least semi-axes, at which a shell has swallowed the clutter about it."""
@@ -80,7 +85,7 @@ def attempt(model: Model, points: Array, origin: Array) -> Fit:
     for fit in _rough_fits(model, sample):
         if best is None or _merit(fit) > _merit(best) + 1:
             best = fit
-        if _clean(best):
+        if _clean(best) and not model.size.is_sphere:
             break
     assert best is not None
     whole = len(sample) == len(points)
@@ -111,17 +116,18 @@ def _attempt_in_scan(model: Model, points: Array, origin: Array, proposal: Guess
         return solve_near(model, points, origin, guess)
 
     def from_inside(shrink: float) -> Fit:
-        shrink = min(shrink, radius - model.size.smallest)
+        shrink = max(min(shrink, radius - model.size.smallest), radius - model.size.largest)
         start = center + shrink * (origin - center) / math.dist(origin, center)
         guess = Guess(start, radius - shrink, sigma, min(outliers, 0.3), 0.5 * sigma)
         return solve_near(model, points, origin, guess)
 
-    fit = from_inside(min(_SHRINK[0] * radius, sigma))
+    fit = from_inside(min(_SHRINK * radius, sigma))
     clear, noisy = fit.summary[r.CLEAR], fit.sigma_range > 0.1 * fit.summary[r.THINNEST]
     if model.prior == state.COSINE and not model.size.known and noisy and clear < _GOOD_OUTLINE:
-        smaller = from_inside(_SHRINK[1] * radius)
-        if smaller.summary[r.CLEAR] > clear + 0.1 and smaller.inliers > 0.7 * fit.inliers:
-            return smaller
+        for factor, kept in _OTHER_SIZES:
+            other = from_inside((1 - factor) * radius)
+            if other.summary[r.CLEAR] > clear + 0.1 and other.inliers > kept * fit.inliers:
+                return other
     return fit
 
 
@@ -130,9 +136,10 @@ def _rough_fits(model: Model, sample: Array) -> Iterator[Fit]:
     size = model.size
     if size.is_sphere:
         guess = _proposal(model, sample, NO_ORIGIN, False)
-        yield solve(model, sample, NO_ORIGIN, guess, near_volume(guess.shape, guess.sigma, model.d))
-        if model.robust:
-            guess = _proposal(model, sample, NO_ORIGIN, True)
+        fit = solve(model, sample, NO_ORIGIN, guess, near_volume(guess.shape, guess.sigma, model.d))
+        yield fit
+        guess = _proposal(model, sample, NO_ORIGIN, True) if model.robust else guess
+        if model.robust and (guess.sigma < _THINNER * fit.sigma_range or not _clean(fit)):
             yield solve(model, sample, NO_ORIGIN, guess, _volume(sample, 2 * math.pi * math.e))
         return
     loose = Size(False, 0.5 * size.smallest, 2 * size.largest)

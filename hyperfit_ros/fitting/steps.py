@@ -22,6 +22,10 @@ from hyperfit_ros.fitting.likelihood import (
 from hyperfit_ros.fitting.vmf import concentration
 from hyperfit_ros.jit import subkernel
 
+TRUST = 0.9
+"""The share of the missing information that is subtracted. It is a noisy sum, and all of it can
+leave a nearly singular matrix."""
+
 _MAX_MOVE = 0.5
 """The longest Newton step, in semi-axes. The quadratic model means little farther away."""
 
