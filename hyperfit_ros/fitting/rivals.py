@@ -19,6 +19,9 @@ _SAMPLE = 256
 _RING_WIDTH = 0.06
 """The least spread of bearings across the rings, in radii. A whole silhouette has 0.5."""
 
+_FEW, _SECOND_RING = 64, 3.5
+"""Among so few inliers, a second ring counts only if it has this many."""
+
 _PLANE_LEAD = (12.0, 0.25, 1.5)
 """The lead in chi-square that the fit needs over a plane: in all, per point for a sphere, and per
 point for an ellipsoid, whose two faces can split a plane's noise between them."""
@@ -56,6 +59,26 @@ def _principal(y: Array, w: Array, count: int, mean: Array, values: Array, vecto
             scatter[j * d + k] = scatter[k * d + j] = entry / total
             vectors[j, k] = vectors[k, j] = 1.0 if j == k else 0.0
     diagonalise(scatter, values, vectors)
+
+
+@subkernel
+def _one_line(y: Array, w: Array, count: int, total: float) -> bool:
+    """Whether all the points but a few, which may be a stand's, lie on one line."""
+    most = 0.0
+    for first in range(count):
+        second = (first + count // 2) % count
+        a0, a1, a2 = (
+            y[0, second] - y[0, first],
+            y[1, second] - y[1, first],
+            y[2, second] - y[2, first],
+        )
+        inverse, on = 1.0 / (a0 * a0 + a1 * a1 + a2 * a2 + 1e-300), 0.0
+        for i in range(count):
+            x0, x1, x2 = y[0, i] - y[0, first], y[1, i] - y[1, first], y[2, i] - y[2, first]
+            square = x0 * x0 + x1 * x1 + x2 * x2 - (x0 * a0 + x1 * a1 + x2 * a2) ** 2 * inverse
+            on += w[i] if square < _RING_WIDTH**2 else 0.0
+        most = max(most, on)
+    return total - most < min(_SECOND_RING, 0.35 * total)
 
 
 @kernel
@@ -103,7 +126,7 @@ def best_rival(
             for j in range(d):
                 rows[j, i] = sensor[j] + (y[j, i] - sensor[j]) * distance**2 / depth
         _principal(rows, w, count, mean, values, vectors)
-        if values[1] < _RING_WIDTH**2:
+        if values[1] < _RING_WIDTH**2 or (count < _FEW and _one_line(rows, w, count, total)):
             return RING
     _principal(y, w, count, mean, values, vectors)
     bulge = np.inf

@@ -169,7 +169,7 @@ def survey(
     spacing = math.sqrt(math.pi / max(inliers, 1.0))
     inner, band = 1.0 - _GAP * spacing - 2.0 * blur, max(_BAND, _GAP * spacing)
     fringe = min(0.3 * spacing + blur, band)  # here, outliers may be the target's own stragglers
-    area = _ARC * (band - 0.5 * fringe) * (1.0 + 0.5 * band)  # of one sector of the band
+    area = _ARC * (band - 0.7 * fringe) * (1.0 + 0.5 * band)  # of one sector of the band
     rays = inliers / math.pi * area
 
     skirt = spoilt = 0.0  # mixed returns far behind the rim, and other rim rays that went astray
@@ -178,7 +178,7 @@ def survey(
         counts[_ALL, int(turn + 0.5)] += w
         counts[_RIM, int(turn + 0.5)] += w if rho > inner else 0.0
         if 1.0 < rho < 1.0 + band and -depth < a < max(depth, _FLOOR):
-            other = (1.0 - w) * min((rho - 1.0) / fringe, 1.0) ** 2
+            other = (1.0 - w) * min(max(rho - 1.0 - blur, 0.0) / fringe, 1.0) ** 2
             counts[_TOUCHING, int(turn)] += other * (int(turn) + 1 - turn)
             counts[_TOUCHING, int(turn) + 1] += other * (turn - int(turn))
         elif abs(rho - 1.0) < _SKIRT and -depth - _SKIRT_LENGTH < a < -depth:

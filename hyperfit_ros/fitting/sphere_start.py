@@ -149,7 +149,7 @@ def propose(points: Array, origin: Array, smallest: float, largest: float, robus
             misfit += distance * distance
             for j in range(d if seen else 0):
                 facing += rows[j, i] * rays[j, i]
-            level = min(int(-math.log2(2.0 * distance**2 + 1e-30) + 1.0), _LEVELS) - 1
+            level = min(int(-math.log(distance**2 + 1e-30) / math.log(2.0)), _LEVELS) - 1
             crosses = seen and (1.0 + distance) ** 2 * (1.0 - facing * facing) < 0.7
             if level >= 0 and facing > -0.25:
                 levels[0, level] += 1.0

@@ -73,6 +73,10 @@ def judge(model: Model, fit: Fit, origin: Array, thorough: bool = True) -> None:
             count = len(fit.points)
             if head[r.EVIDENCE] < needed * math.log(1 + max(count - inliers, 0)):
                 raise Refusal(f'no {name} stands out from the clutter among {count} points')
+        if inliers < 2 * needed and len(fit.points) > 2.5 * inliers:
+            raise Refusal(
+                f'too few points: only {inliers:.0f} of {len(fit.points)} lie on one {name}'
+            )
         if thorough and head[r.TOUCHED] > _SURROUNDED and sigma > 0.05 * thinnest:
             raise Refusal(
                 f'the surface goes on past the rim of any {name} of that size: '
