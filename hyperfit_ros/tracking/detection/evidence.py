@@ -44,6 +44,8 @@ class Outline(NamedTuple):
 
     joined: np.ndarray
     """Share of them that end level with the candidate's front, on the side where it is largest."""
+    shaft: np.ndarray
+    """Share that end on a bar as thick as the candidate, on the side where it is largest."""
     free: np.ndarray
     """Share that end behind the candidate's centre, or nowhere."""
     clear: np.ndarray
@@ -73,6 +75,7 @@ class Candidates(NamedTuple):
         return np.sqrt(np.abs(self.shapes @ self.shapes.swapaxes(1, 2)).sum(axis=2).max(axis=1))
 
 
+# Rays that judge a fit, and how far out the next ring is looked for.
 _SAMPLE, _REACH = 1500, 2.6
 # Beams have width and sketches are rough, so rays from _CORE to _BEYOND prove little.
 _CORE, _BEYOND = 0.82, 1.12
@@ -80,7 +83,9 @@ _CORE, _BEYOND = 0.82, 1.12
 _SIDES, _STRIP, _FLANK = 12, 0.7, 1.4
 # Three quarters of the area of a strip, and of the ring next to the outline, in silhouettes.
 _STRIP_DUE, _RIM_DUE = 0.15, 0.4
-_PARTS = 12
+# Four inner and eight outer parts of the silhouette, all of one area. Their sums and the sides
+# share a scratch table.
+_PARTS = _SIDES
 
 
 def silhouette(rays: Rays, candidates: Candidates, sample: int = _SAMPLE) -> Silhouette:
@@ -113,7 +118,7 @@ def _measure(
     for k in range(len(centers)):
         count, stride = look(rays, centers[k], frames[k], extents[k], reach, seen)
         if reach > 1:
-            around = _outline(seen[:count], noises[k])
+            around = _outline(seen[:count], noises[k], parts[:, 0])
             for i in range(len(table)):
                 table[i, k] = around[i]
         else:
@@ -195,7 +200,7 @@ def _surface(parts: np.ndarray) -> tuple[float, float, float]:
 
 
 @subkernel
-def _outline(seen: np.ndarray, noise: float) -> tuple[float, ...]:
+def _outline(seen: np.ndarray, noise: float, bars: np.ndarray) -> tuple[float, ...]:
     """Follow a strip outwards on each side to the first rays there, however sparse the rings.
 
     Rays into the sky or cropped away are missing, so shares are of no fewer rays than are due.
@@ -206,11 +211,11 @@ def _outline(seen: np.ndarray, noise: float) -> tuple[float, ...]:
         inside += aside < 1
         if 1.07**2 < aside < 1.3**2 and depth > -1.5:
             next_rays, spill = next_rays + 1, spill + (depth < 0.4)
-    joined = blocked = clear = bulge = 0.0
+    joined = shaft = blocked = clear = bulge = 0.0
     for side in range(_SIDES):
         cos, sin = math.cos(side * math.tau / _SIDES), math.sin(side * math.tau / _SIDES)
         first, ahead = _REACH, 0.0
-        count = level = passing = within = beside = flat = 0
+        count = level = passing = within = beside = flat = bar = wide = 0
         for i in range(len(seen)):
             out, aside = cos * seen[i, X] + sin * seen[i, Y], seen[i, X] ** 2 + seen[i, Y] ** 2
             beyond = (out > 0) & (aside - out * out < _STRIP**2) & (aside > _BEYOND**2)
@@ -221,18 +226,25 @@ def _outline(seen: np.ndarray, noise: float) -> tuple[float, ...]:
                 continue
             depth, across = seen[i, DEPTH], aside - out * out
             is_level = -1.5 - 0.2 * out < depth < -0.3
-            if across > _FLANK**2:
-                beside, flat = beside + (out > first - 0.1), flat + (out > first - 0.1 and is_level)
+            # A bar may slant towards the sensor or away from it.
+            on_bar = -1.2 - 0.7 * out < depth < min(1.1 * out - 0.6, 1.2)
+            if across > _FLANK**2 and out > first - 0.1:
+                beside, flat, wide = beside + 1, flat + is_level, wide + on_bar
             elif across < _STRIP**2 and aside > _BEYOND**2:
                 count, level, passing = count + 1, level + is_level, passing + (depth > 0.3)
+                bar += on_bar
             elif across < _STRIP**2 and aside > 0.6 and depth > -1.6:
                 within += 1
                 ahead -= min(depth, 0.2) + math.sqrt(max(1 - aside, 0.0))
         due = max(count, _STRIP_DUE * inside, 1.0)
         # What runs on to both sides as well is more likely a floor than a part of the candidate.
         joined = max(joined, level / (due + 1) * (1 - 0.4 * flat / (beside + 1)))
+        bars[side] = max(bar / due - 2 * wide / max(beside, due), 0.0)
         blocked, clear = blocked + (count - passing) / due, clear + passing / due
         if level > 0.5 * due:
             bulge = max(bulge, (ahead - noise * math.sqrt(within)) / within if within else 1.0)
+    # A ring on the floor behind the candidate shows on two opposite sides, and a bar on one.
+    for side in range(_SIDES):
+        shaft = max(shaft, bars[side] - 0.6 * bars[side - _SIDES // 2])
     spilled = spill / (max(next_rays, _RIM_DUE * inside) + 2)
-    return joined, 1 - blocked / _SIDES, clear / _SIDES, spilled, bulge
+    return joined, shaft, 1 - blocked / _SIDES, clear / _SIDES, spilled, bulge

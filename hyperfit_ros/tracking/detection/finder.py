@@ -17,11 +17,11 @@ from hyperfit_ros.tracking.detection.trial import Scan, confirm
 from hyperfit_ros.tracking.strided import as_cloud
 
 # A sketch is rougher than a fit, so a sphere (True) may earn this doubt and still be fitted...
-_SKETCH_DOUBT = {True: 1.8, False: 2.4}
+_SKETCH_DOUBT = {True: 1.6, False: 2.4}
 # ...but once this many fits have failed, only sketches that would pass as they are get one.
-_FAILURES = 3
+_FAILURES = 2
 # This many sketches are followed up whatever their doubt, to find the reason to give.
-_NEAR_MISSES = 30
+_NEAR_MISSES = 12
 # Rays per sketch for a first look.
 _GLANCE = 200
 # Sketches within this many radii of a refused one, or of an accepted one, are the same thing.

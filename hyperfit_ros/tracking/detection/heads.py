@@ -85,4 +85,4 @@ def _is_box(places: np.ndarray, depths: np.ndarray, level: np.ndarray, noise: fl
 
     folded = min(error(np.abs(across - edge)) for edge in np.linspace(-1.5, 1.5, 13))
     rounded = error(across**2, across**4)
-    return folded < 1.25 * noise + 0.02 and (error() < 1.03 * rounded or folded < 0.97 * rounded)
+    return folded < 1.25 * noise + 0.02 and (error() < 1.03 * rounded or folded < 0.88 * rounded)

@@ -19,7 +19,10 @@ _FEWEST = 5
 _GLANCE, _ROUGH_SAMPLE, _DENSITY = 64, 48, 125
 # How far around a seed to look.
 _SPHERE_REACH, _ELLIPSOID_REACH = 1.6, 2.6
+# Steps of a sphere, and of each half (growing, then settling) of an ellipsoid.
 _STEPS = 7
+# A seed is a noisy guess, so points this far from the first sphere still count.
+_WIDEST_BAND = 0.6
 
 
 def sketch(
@@ -103,7 +106,7 @@ def _sketch(
 @subkernel
 def _stands_out(seen: np.ndarray, reach: float) -> bool:
     """Say whether enough rays end near the seed, and most of those around it do not."""
-    inner = near = outer = flush = 0
+    inner = near = outer = flush = passing = 0
     for i in range(len(seen)):
         aside, depth = seen[i, X] ** 2 + seen[i, Y] ** 2, seen[i, DEPTH]
         inside, around = aside < 0.8, aside > 0.7 * reach * reach
@@ -111,7 +114,10 @@ def _stands_out(seen: np.ndarray, reach: float) -> bool:
         near += inside & (-1.6 < depth < 0.3)
         outer += around
         flush += around & (-1.7 < depth < -0.4)
-    return near >= 3 and near >= 0.3 * inner and (flush <= 0.6 * outer or outer < 0.6 * near)
+        passing += around & (depth > 0.1)
+    apart = flush <= 0.6 * outer and passing >= 0.2 * outer
+    # Against the sky there are few rays around it.
+    return near >= 3 and near >= 0.3 * inner and (apart or outer < 0.45 * near)
 
 
 @subkernel
@@ -147,7 +153,7 @@ def _sphere(
 ) -> float:
     """Fit a sphere with Tukey's weights in a narrowing band; return its noise, or -1."""
     cx = cy = cz = noise = 0.0
-    radius, band, count = 1.0, 0.6, len(seen)
+    radius, band, count = 1.0, _WIDEST_BAND, len(seen)
     for step in range(_STEPS):
         _restart(system, 0.05)
         total = squares = facing = 0.0
@@ -163,6 +169,7 @@ def _sphere(
                 total, squares = total + weight, squares + weight * error * error
                 facing += weight * (z / length) ** 2
                 used += 1
+        # Much of the surface running on beyond the outline is a wall, a pole or a ring on the floor.
         if used < _FEWEST or (step > 0 and flush > 0.45 * used):
             return -1.0
         # The radius is held at first, and whenever it would leave its bounds.
@@ -171,8 +178,9 @@ def _sphere(
         dx, dy, dz, growth = _solve(system)
         bounded = min(max(radius + growth, low), high)
         cx, cy, cz, radius = cx + dx, cy + dy, cz + dz - (radius + growth - bounded), bounded
+        # Tukey's weights shrink the scatter by about this factor.
         noise = 1.2 * math.sqrt(squares / facing)
-        band = max(0.75 * band, min(3.5 * math.sqrt(squares / total), 0.6))
+        band = max(0.75 * band, min(3.5 * math.sqrt(squares / total), _WIDEST_BAND))
         if cx * cx + cy * cy > 0.9:
             return -1.0
     body[0, 0] = body[1, 1] = body[2, 2] = radius

@@ -26,8 +26,8 @@ _SMALLER = 'is smaller than the target'
 _ONE_RING_BREADTH = 0.1
 # A hit proves less the more freely the shape can follow it. Keys: is a sphere, size is known.
 _WORTH = {(True, True): 1.0, (True, False): 0.85, (False, True): 0.6, (False, False): 0.3}
-# A target may be darker than the walls, so extra roughness alone never rules it out.
-_MOST_FOR_ROUGHNESS = 0.75
+# A target may be darker than the walls, or lie on a bucket: neither alone rules it out.
+_MOST = 0.75
 
 
 def _beyond(measure: np.ndarray, usual: float, limit: float) -> np.ndarray:
@@ -49,10 +49,8 @@ def silhouette_doubts(candidates: Candidates, seen: Silhouette, size: Size, nois
         ),
         'is part of something larger': _beyond(seen.touching, 0.01, 0.15),
         _TOO_LITTLE: np.hypot((0.5 - seen.breadth) / 0.48, _beyond(seen.hidden, 0.5, 0.7)),
-        'is rougher than the rest of the scan': np.minimum(
-            _beyond(deviations, 0.5, 4), _MOST_FOR_ROUGHNESS
-        ),
-        'has another shape': seen.misfit / 0.088,
+        'is rougher than the rest of the scan': np.minimum(_beyond(deviations, 0.5, 4), _MOST),
+        'has another shape': seen.misfit / np.interp(hits, (100, 300), (0.08, 0.054)),
         'is too near to be seen whole': _beyond(nearness, 0.25, 0.45),
         _NOISY: seen.roughness / 0.5,
         TOO_FEW: _beyond((hits * _WORTH[size.is_sphere, size.known]) ** -0.5, 0.02, 0.235),
@@ -70,6 +68,7 @@ def all_doubts(
     joined = around.joined * (1 - seen.filled) / 0.36
     return doubts | {
         'runs on like a wall, a pole or a body': np.hypot(around.bulge / 0.55, joined),
+        'is the end of a post or a pipe': np.minimum(_beyond(around.shaft, 0.65, 1.0), _MOST),
         'does not stand out from its surroundings': np.hypot(
             _beyond(1 - around.free - seen.hidden, 0.12, 0.47), around.spill / 0.8
         ),
