@@ -41,9 +41,10 @@ def ellipsoid(on_floor: bool) -> Case:
 
 
 def timed(points: np.ndarray, size: Size, milliseconds: list[float]) -> list:
-    start = time.perf_counter()
+    """Search, and note the processor time: it is all on one thread."""
+    start = time.thread_time()
     fits = search(points, ORIGIN, size).fits
-    milliseconds.append(1e3 * (time.perf_counter() - start))
+    milliseconds.append(1e3 * (time.thread_time() - start))
     return fits
 
 
@@ -70,8 +71,7 @@ def run(quick: bool) -> None:
     many, some = (2, 1) if quick else (250, 40)
     known, bounded = Size.of(semi_axes=AXES), Size.of(semi_axis_range=(0.1, 0.4))
     large, small = Size.of(radius=0.25), Size.of(radius=0.0725)
-    for size in (BALL, known):
-        search(sim.ELLIPSOID_SCENE.view(np.random.default_rng(0)).points, ORIGIN, size)
+    # Untimed, to load the kernels.
     with_target('', sim.OS1_128, BALL, ball(0.15, 3, 3), 1)
 
     dense = sim.OS1_128

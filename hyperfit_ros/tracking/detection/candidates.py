@@ -22,7 +22,7 @@ _SPHERE_PLAY, _ELLIPSOID_PLAY = 1.25, 1.6
 
 
 def ladder(size: Size, scale: float) -> np.ndarray:
-    """Return the sizes at which one pass ends and the next begins; `scale` stands in for infinity."""
+    """Return the sizes at which one pass ends and the next begins; `scale` ends an open range."""
     largest = size.largest if math.isfinite(size.largest) else max(scale, size.smallest, 1e-30)
     smallest = max(size.smallest, largest / _WIDEST_RANGE)
     rung = _SPHERE_RUNG if size.is_sphere else _ELLIPSOID_RUNG

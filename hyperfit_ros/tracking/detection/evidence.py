@@ -222,14 +222,15 @@ def _outline(seen: np.ndarray, noise: float, bars: np.ndarray) -> tuple[float, .
             first = min(first, out if beyond else _REACH)
         for i in range(len(seen)):
             out, aside = cos * seen[i, X] + sin * seen[i, Y], seen[i, X] ** 2 + seen[i, Y] ** 2
+            depth, across = seen[i, DEPTH], aside - out * out
+            wide += (across > _FLANK**2) & (-2 < depth < 0.8)
             if not 0.5 < out < max(first + 0.3, 1.5):
                 continue
-            depth, across = seen[i, DEPTH], aside - out * out
             is_level = -1.5 - 0.2 * out < depth < -0.3
             # A bar may slant towards the sensor or away from it.
             on_bar = -1.2 - 0.7 * out < depth < min(1.1 * out - 0.6, 1.2)
             if across > _FLANK**2 and out > first - 0.1:
-                beside, flat, wide = beside + 1, flat + is_level, wide + on_bar
+                beside, flat = beside + 1, flat + is_level
             elif across < _STRIP**2 and aside > _BEYOND**2:
                 count, level, passing = count + 1, level + is_level, passing + (depth > 0.3)
                 bar += on_bar
@@ -239,7 +240,7 @@ def _outline(seen: np.ndarray, noise: float, bars: np.ndarray) -> tuple[float, .
         due = max(count, _STRIP_DUE * inside, 1.0)
         # What runs on to both sides as well is more likely a floor than a part of the candidate.
         joined = max(joined, level / (due + 1) * (1 - 0.4 * flat / (beside + 1)))
-        bars[side] = max(bar / due - 2 * wide / max(beside, due), 0.0)
+        bars[side] = max(bar / due - min(0.4 * wide / due, 0.5), 0.0)
         blocked, clear = blocked + (count - passing) / due, clear + passing / due
         if level > 0.5 * due:
             bulge = max(bulge, (ahead - noise * math.sqrt(within)) / within if within else 1.0)

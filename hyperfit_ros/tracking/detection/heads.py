@@ -66,7 +66,8 @@ def _on_floor(points: np.ndarray, noise: float) -> np.ndarray:
         variances, axes = np.linalg.eigh(np.cov(points[chosen].T))
         on_plane = np.abs((points - points[chosen].mean(axis=0)) @ axes[:, 0]) < tolerance + noise
         chosen = on_plane & (distances > 1.6) & (distances < 8)
-    return on_plane & (variances[1] > _FLOOR_SPREAD**2)
+    most = np.count_nonzero(chosen) > 0.6 * np.count_nonzero((distances > 1.6) & (distances < 8))
+    return on_plane & (most and variances[1] > _FLOOR_SPREAD**2)
 
 
 def _is_box(places: np.ndarray, depths: np.ndarray, level: np.ndarray, noise: float) -> bool:

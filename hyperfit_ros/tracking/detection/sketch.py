@@ -169,7 +169,7 @@ def _sphere(
                 total, squares = total + weight, squares + weight * error * error
                 facing += weight * (z / length) ** 2
                 used += 1
-        # Much of the surface running on beyond the outline is a wall, a pole or a ring on the floor.
+        # A surface that runs on beyond the outline is a wall, a pole or a ring on the floor.
         if used < _FEWEST or (step > 0 and flush > 0.45 * used):
             return -1.0
         # The radius is held at first, and whenever it would leave its bounds.

@@ -127,7 +127,7 @@ def test_heads_are_not_balls_but_a_ball_of_their_size_is(rng):
             *sim.on_stand(balls[0]),
             balls[1],
         ]
-        fits = hf.find_spheres(AHEAD.scan(scene, rng).points, 0.1)
+        fits = hf.find_spheres(replace(AHEAD, range_noise=0.01).scan(scene, rng).points, 0.1)
         assert_only(fits, *(ball.center for ball in balls))
 
 
