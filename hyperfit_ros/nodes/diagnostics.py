@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -25,6 +26,8 @@ class Status:
     level: bytes
     message: str
     values: Mapping[str, Any] = field(default_factory=dict)
+    logged: bool = False
+    """Whether the message is in the log already."""
 
     def to_message(self, owner: str) -> DiagnosticStatus:
         """Return this as a message named '<owner>: <name>'."""
@@ -41,6 +44,11 @@ def _text(value: Any) -> str:
     return f'{value:.9g}' if isinstance(value, float) else str(value)
 
 
+def gist(message: str) -> str:
+    """Return a message without its numbers, which alone do not make it a new trouble."""
+    return re.sub(r'[-+\d.,]+', '', message)
+
+
 def full_name(node: Node) -> str:
     """Return the node's name with its namespace, which keeps two instances apart."""
     return f'{node.get_namespace()}/{node.get_name()}'.lstrip('/')
@@ -52,7 +60,7 @@ class Diagnostics:
     def __init__(self, node: Node, collect: Callable[[], Iterable[Status]]) -> None:
         self._node = node
         self._collect = collect
-        self._logged: dict[str, str] = {}
+        self._troubles: dict[str, set[str]] = defaultdict(set)
         self._publisher = publisher(node, DiagnosticArray, '/diagnostics')
         steady_timer(node, PERIOD, self.publish)
 
@@ -66,11 +74,15 @@ class Diagnostics:
             self._log(status)
 
     def _log(self, status: Status) -> None:
-        # A message that differs only in its numbers is the same trouble.
-        trouble = '' if status.level == OK else re.sub(r'[-\d.]+', '', status.message)
-        if trouble == self._logged.get(status.name, ''):
+        known = self._troubles[status.name]
+        if status.level == OK:
+            news = bool(known)
+            known.clear()
+        else:
+            news = gist(status.message) not in known
+            known.add(gist(status.message))
+        if not news or status.logged:
             return
-        self._logged[status.name] = trouble
         line, logger = f'{status.name}: {status.message}', self._node.get_logger()
         if status.level == OK:
             logger.info(line)

@@ -15,7 +15,7 @@ from rclpy.subscription import Subscription
 from sensor_msgs.msg import PointCloud2
 
 from hyperfit_ros.errors import InputError
-from hyperfit_ros.nodes.diagnostics import ERROR, OK, WARN, Status
+from hyperfit_ros.nodes.diagnostics import ERROR, OK, WARN, Status, gist
 from hyperfit_ros.nodes.endpoints import steady_timer, subscription
 from hyperfit_ros.nodes.messages import seconds
 
@@ -60,19 +60,27 @@ class Input:
         self.received = 0
         self.refused = 0
         self._refusal, self._refused_at = '', -np.inf
+        self._logged: set[str] = set()
         self._heard_at = self._publisher_since = time.monotonic()
         self._publishers: list[Any] = []
         steady_timer(node, POLL_PERIOD, self._match_publishers)
 
     def refuse(self, reason: str) -> None:
-        """Count a message that could not be used, and show the reason."""
+        """Count a message that could not be used, and log each reason once in a spell."""
+        if time.monotonic() - self._refused_at > SILENCE:
+            self._logged.clear()
         self.refused += 1
-        self._refusal, self._refused_at = reason, time.monotonic()
+        self._refusal, self._refused_at = f'message refused: {reason}', time.monotonic()
+        if gist(reason) not in self._logged:
+            self._logged.add(gist(reason))
+            self._node.get_logger().error(f'input {self.topic}: {self._refusal}')
 
     def status(self) -> Status:
         """Report whether messages arrive, and if not, why."""
         level, message = self._trouble() or (OK, 'receiving' if self.received else 'connected')
-        return Status(f'input {self.topic}', level, message, self._values())
+        return Status(
+            f'input {self.topic}', level, message, self._values(), logged=message == self._refusal
+        )
 
     def _subscribe(self) -> Subscription:
         policy = ReliabilityPolicy.BEST_EFFORT if self._best_effort else ReliabilityPolicy.RELIABLE
@@ -108,7 +116,7 @@ class Input:
     def _trouble(self) -> tuple[bytes, str] | None:
         now, offers = time.monotonic(), self._offers_best_effort()
         if now - self._refused_at < SILENCE:
-            return ERROR, f'message refused: {self._refusal}'
+            return ERROR, self._refusal
         if self.received and now - self._heard_at < SILENCE:
             return None
         if not self._publishers:

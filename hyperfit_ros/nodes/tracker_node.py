@@ -86,7 +86,7 @@ class TrackerNode(Node):
                 sensor=arrival.source.topic,
                 origin=arrival.origin,
             )
-        except (ValueError, frames.MissingTransform) as error:
+        except (ValueError, ArithmeticError, frames.MissingTransform) as error:
             arrival.source.refuse(str(error))
             return
         if self.tracker.last_cloud == 'duplicate':

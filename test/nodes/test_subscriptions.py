@@ -4,7 +4,7 @@ import pytest
 from sensor_msgs.msg import PointCloud2
 
 from hyperfit_ros.errors import InputError
-from hyperfit_ros.nodes.diagnostics import ERROR, OK, WARN
+from hyperfit_ros.nodes.diagnostics import ERROR, OK, WARN, Diagnostics
 from hyperfit_ros.nodes.messages import seconds, shifted
 from hyperfit_ros.nodes.subscriptions import CloudInput
 
@@ -101,13 +101,21 @@ def test_newest_cloud_wins_and_skips_are_counted(ros, backlog):
     assert (status.values['skipped'], status.values['lost']) == (backlog - 1, 0)
 
 
-def test_refused_message_is_counted_and_explained(ros):
-    def refuse(message):
-        raise InputError('no x field')
+def test_refusals_are_counted_and_each_reason_is_logged_once(ros, capfd):
+    reasons = ['10 bytes short', 'no x field', '2,000 bytes short', 'no x field']
 
-    source = CloudInput(ros.node, 'points', refuse)
-    ros.publisher(PointCloud2, 'points').publish(cloud(1.0))
-    assert trouble(ros, source, 'message refused: no x field').values['refused'] == 1
+    def refuse(message):
+        raise InputError(reasons.pop(0))
+
+    source = CloudInput(ros.node, 'points', refuse, newest_only=False)
+    publisher = ros.publisher(PointCloud2, 'points')
+    for _ in range(4):
+        publisher.publish(cloud(1.0))
+    ros.wait(lambda: not reasons)
+    Diagnostics(ros.node, lambda: [source.status()]).publish()
+    assert trouble(ros, source, 'message refused: no x field').values['refused'] == 4
+    log = capfd.readouterr().err
+    assert (log.count('bytes short'), log.count('no x field')) == (1, 1)
 
 
 def test_invalid_topic_name_is_a_clear_error(ros):
