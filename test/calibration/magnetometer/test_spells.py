@@ -57,7 +57,9 @@ def test_the_faint_end_of_a_spell_is_left_out_with_it():
     outwards = run.log - run.sensor.offset
     run.log[400:500] += 0.3 * outwards[400:500]
     run.log[530:600] += 0.02 * outwards[530:600]
-    np.testing.assert_allclose(calibrate_magnetometer(run.log).disturbed, [(400, 599)], atol=10)
+    used = calibrate_magnetometer(run.log).used
+    assert not np.isin(np.r_[400:500, 535:595], used).any()
+    assert len(used) > 1100
 
 
 def test_a_slow_wander_widens_the_error_bars_and_is_not_refused():
