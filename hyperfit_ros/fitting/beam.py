@@ -115,27 +115,23 @@ def expect_beam(
             t[_SCALE, i] = h * h * inverse / (2.0 * math.pi**3)
             t[_BEND, i] = max(bend, 0.0)
     else:
-        table = np.zeros((8, 3))
+        table = np.zeros((3, sp.ROWS, BLOCK))
         for i in range(count):
-            alpha, beta = t[_ALPHA, i], t[_BETA, i]
-            along = out = 0.0
+            table[0, sp.POINT, i], table[1, sp.POINT, i] = t[_A, i], t[_RHO, i]
             for j in range(3):
-                along += m[j] * t[_RAY + j, i]
-                out += m[j] * t[_OUT + j, i]
-            for j in range(3):
-                table[sp.PRECISION, j] = beta if j else alpha
-            table[sp.POINT, 0], table[sp.POINT, 1] = t[_A, i], t[_RHO, i]
-            table[sp.PRIOR, 0], table[sp.PRIOR, 1] = along, out
-            t[_LOG_P, i] = sp.integrate(table)
-            t[_SCALE, i] = beta / (2.0 * math.pi) ** 3
+                table[j, sp.PRECISION, i] = t[_BETA if j else _ALPHA, i]
+                table[0, sp.PRIOR, i] += m[j] * t[_RAY + j, i]
+                table[1, sp.PRIOR, i] += m[j] * t[_OUT + j, i]
+        sp.integrate(table, count, log_p)
+        for i in range(count):
+            t[_LOG_P, i], t[_SCALE, i] = log_p[i], t[_BETA, i] / (2.0 * math.pi) ** 3
             t[_BY_RANGE, i], t[_BY_LATERAL, i] = -1.0, -2.0
             for j in range(3):
-                variance = table[sp.OWN, j] - table[sp.SHARED, j] ** 2 - table[sp.SHRINK, j] ** 2
-                misfit = table[sp.PRECISION, j] * (table[sp.RESIDUAL, j] ** 2 + variance)
-                t[_BY_LATERAL if j else _BY_RANGE, i] += misfit
-            t[_BY_A, i] = -alpha * table[sp.RESIDUAL, 0]
-            t[_BY_RHO, i] = -beta * table[sp.RESIDUAL, 1]
-            t[_H, i], t[_S, i] = table[sp.MEAN, 0], table[sp.MEAN, 1]
+                misfit = table[j, sp.RESIDUAL, i] ** 2 + table[j, sp.VARIANCE, i]
+                t[_BY_LATERAL if j else _BY_RANGE, i] += table[j, sp.PRECISION, i] * misfit
+            t[_BY_A, i] = -t[_ALPHA, i] * table[0, sp.RESIDUAL, i]
+            t[_BY_RHO, i] = -t[_BETA, i] * table[1, sp.RESIDUAL, i]
+            t[_H, i], t[_S, i] = table[0, sp.MEAN, i], table[1, sp.MEAN, i]
             t[_BEND, i] = max(-t[_BY_RHO, i], 0.0)
 
     # The chain rule. A change (dc, dA) moves the mapped point y by -A^-1 (dc + dA y), and turns

@@ -12,13 +12,10 @@ from hyperfit_ros.fitting.model import NO_ORIGIN, Guess, Model
 from hyperfit_ros.fitting.results import Fit
 from hyperfit_ros.fitting.sphere_start import propose
 from hyperfit_ros.fitting.starts import attempt, sample_of, within
-from hyperfit_ros.fitting.verdict import Refusal, compare_rivals, judge
+from hyperfit_ros.fitting.verdict import CONVINCING, Refusal, compare_rivals, judge
 
 _ROUNDS = 6
 """Floors, walls and poles that may be set aside before giving up."""
-
-_CONVINCING = 60.0
-"""The evidence that a shape needs once a likelier one has been refused."""
 
 _LEFT = 0.02
 """The share of the points below which what is left is only the noise of what was set aside."""
@@ -59,7 +56,7 @@ def _check_apart(fit: Fit, points: Array) -> None:
     guess = Guess.of(fit)
     if (
         within(points, guess, 1).sum() - within(fit.points, guess, 1).sum() > fit.inliers
-        or fit.evidence < _CONVINCING
+        or fit.evidence < CONVINCING
     ):
         raise Refusal('only the fringe of another surface is left')
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -13,8 +14,11 @@ _NEIGHBOURS = 11
 _MAX_RDOS = 2.0
 """Zhao et al.'s neighbourhood, and their limit for an inlier."""
 
+_FEW = 200
+"""Points that suffice for the broad start, which needs only their mean and covariance."""
+
 _WILD = 5.0
-"""A point this many median distances from the middle takes no part in a start."""
+"""A point this many times farther from the middle than three in four takes no part in a start."""
 
 
 def rdos(points: Array) -> tuple[Array, Array]:
@@ -61,20 +65,25 @@ def _quadric(points: Array) -> tuple[Array, Array, float]:
     return mean + center * unit, shape, float(lengths.std() * np.linalg.eigvalsh(inverse)[0] * unit)
 
 
+def _tame(points: Array, robust: bool) -> tuple[Array, Array]:
+    """Return the points that are neither wild nor outliers by RDOS, and the denser half of them."""
+    if not robust:
+        return points, points[:0]
+    n = len(points)
+    squares = ((points - np.partition(points, n // 2, axis=0)[n // 2]) ** 2).sum(axis=1)
+    scores, density = rdos(points)
+    tame = (scores <= _MAX_RDOS) & (squares <= _WILD**2 * np.sort(squares)[3 * n // 4])
+    return points[tame], points[tame & (density >= np.sort(density)[n // 2])]
+
+
 def guesses(points: Array, robust: bool) -> Iterator[Guess]:
     """Yield the poster's broad start, then algebraic ones, which suit a partly covered shape."""
-    distances = np.linalg.norm(points - np.median(points, axis=0), axis=1)
-    tame = distances <= _WILD * np.quantile(distances, 0.75)
-    kept = dense = points
-    if robust:
-        scores, density = rdos(points)
-        tame &= scores <= _MAX_RDOS
-        kept = points[tame]
-        dense = points[tame & (density >= np.median(density))]
-    share = max(1 - len(kept) / len(points), 0.01)
-    d = points.shape[1]
-    shape = _root(np.cov(kept.T) * d, 0.5)
-    yield Guess(kept.mean(axis=0), shape, 0.25 * np.linalg.eigvalsh(shape)[0], share)
-    for subset in (kept, dense) if robust else (kept,):
+    n, d = points.shape
+    few = points[:: math.ceil(n / _FEW)]
+    kept = _tame(few, robust)[0]
+    mean = kept.mean(axis=0)
+    shape = _root((kept - mean).T @ (kept - mean) * d / len(kept), 0.5)
+    yield Guess(mean, shape, 0.25 * np.linalg.eigvalsh(shape)[0], 1 - len(kept) / len(few))
+    for subset in _tame(points, robust):
         if len(subset) > d * (d + 3) / 2:
-            yield Guess(*_quadric(subset), max(1 - len(subset) / len(points), 0.01))
+            yield Guess(*_quadric(subset), 1 - len(subset) / n)

@@ -97,18 +97,22 @@ def evaluate(
         else:
             expect_ellipsoid(x, count, axes, sigma, m, log_p, u, rows)
 
+        product = 1.0  # one logarithm serves many points
         for i in range(count):
             if model.robust:
                 on = math.exp(max(log_p[i] + constant, -200.0))
                 both = on + share * uniform + clutter[first + i]
                 w[i] = on / both
                 strays += share * uniform / both
-                likelihood += math.log(both)
+                product *= both
+                if not 1e-100 < product < 1e100:
+                    likelihood, product = likelihood + math.log(product), 1.0
             else:
                 w[i] = 1.0
                 likelihood += log_p[i] + constant
             weights[first + i] = w[i]
             inliers += w[i]
+        likelihood += math.log(product)
         if rays and not model.beam_noise:  # one sigma stands for both
             for kind in range(4):
                 for i in range(count):
@@ -121,17 +125,20 @@ def evaluate(
                 total += w[i] * rows[0, j, i]
             sums[TOTALS, SCORE, j] += total
             for k in range(j + 1):
-                known = outer = missing = 0.0
-                for i in range(padded):
-                    known += w[i] * (
-                        rows[1, j, i] * rows[1, k, i]
-                        + rows[2, j, i] * rows[2, k, i]
-                        + rows[3, j, i] * rows[3, k, i]
-                    )
-                    product = w[i] * rows[0, j, i] * rows[0, k, i]
-                    outer += product
-                    missing += (1.0 - w[i]) * product
-                sums[INFORMATION, j, k] += (1.0 - broad) * known + broad * outer
+                known = missing = 0.0
+                if rays:
+                    for i in range(padded):
+                        surface, rim = rows[1, j, i] * rows[1, k, i], rows[2, j, i] * rows[2, k, i]
+                        known += w[i] * (surface + rim + rows[3, j, i] * rows[3, k, i])
+                        missing += w[i] * (1.0 - w[i]) * rows[0, j, i] * rows[0, k, i]
+                else:
+                    for i in range(padded):
+                        outer = w[i] * rows[0, j, i] * rows[0, k, i]
+                        known += (1.0 - broad) * w[i] * rows[1, j, i] * rows[
+                            1, k, i
+                        ] + broad * outer
+                        missing += (1.0 - w[i]) * outer
+                sums[INFORMATION, j, k] += known
                 sums[MISSING, j, k] += missing
         for j in range(noise if model.prior == FREE else 0):
             total = square = 0.0

@@ -11,7 +11,8 @@ from hyperfit_ros.fitting.surfaces import improve, measure
 from hyperfit_ros.jit import kernel, subkernel
 
 NONE, RING, PLANE, CYLINDER, LONG_CYLINDER = range(5)
-"""Rivals. A long cylinder fits the inliers no better, but goes on through other points."""
+"""Rivals. A long cylinder fits the inliers no better, but goes on through other points
+at one end."""
 
 _SAMPLE = 256
 """Inliers that take part. A rival that needs more to be told apart is as good as the fit."""
@@ -195,7 +196,9 @@ def best_rival(
         return NONE
     measure(mapped, n, winner, rows)
     reach = 3.0 * math.sqrt(cylinder / total)
-    within = beyond = 0.0  # second moments across the axis, which a thin stand barely adds to
+    within = above = below = (
+        0.0  # second moments across the axis, which a thin stand barely adds to
+    )
     for i in range(n):
         across = 0.0
         for j in range(d):
@@ -205,9 +208,14 @@ def best_rival(
         explained[i] = abs(rows[d + 2, i]) < reach
         within += weights[i] * across**2
         if explained[i] and rows[d + 1, i] ** 2 > 0.5:
-            beyond += (1.0 - weights[i]) * across**2
+            moment = (1.0 - weights[i]) * across**2
+            above, below = (
+                (above + moment, below) if rows[d + 1, i] > 0.0 else (above, below + moment)
+            )
     if axes[0] < 0.5 * axes[d - 1] and cylinder - own < _CYLINDER_LEAD[0] * variance:
         return CYLINDER  # a long ellipsoid can imitate one
     if not curved or own - cylinder > lead * (1.5 if origin.size else 1.0):
         return CYLINDER
-    return LONG_CYLINDER if beyond > _CONTINUES * within else NONE
+    if min(above, below) > 0.5 * _CONTINUES * within:
+        return CYLINDER
+    return LONG_CYLINDER if above + below > _CONTINUES * within else NONE

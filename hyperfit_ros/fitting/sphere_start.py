@@ -141,12 +141,23 @@ def propose(points: Array, origin: Array, smallest: float, largest: float, robus
             surface[d] = min(max(surface[d], low, 1e-6), high)
 
         measure(y, n, surface, rows)
-        radius, misfit = surface[d], 0.0
+        radius = surface[d]
+        if not robust and not seen:  # every point is an inlier, so there is nothing to choose
+            misfit = 0.0
+            for i in range(n):
+                misfit += rows[d + 2, i] ** 2 / n
+            for j in range(d):
+                result[j] = mean[j] + surface[j] * extent
+            result[d], result[d + 1], result[d + 2] = (
+                radius * extent,
+                math.sqrt(misfit) * extent,
+                0.0,
+            )
+            break
         for level in range(_LEVELS):
             levels[0, level] = levels[1, level] = 0.0
         for i in range(n):
             distance, facing = rows[d + 2, i] / radius, 0.0
-            misfit += distance * distance
             for j in range(d if seen else 0):
                 facing += rows[j, i] * rays[j, i]
             level = min(int(-math.log(distance**2 + 1e-30) / math.log(2.0)), _LEVELS) - 1
@@ -180,9 +191,4 @@ def propose(points: Array, origin: Array, smallest: float, largest: float, robus
                 wanted = min(
                     max(int(enough), _TRIALS[1] if seen else int(robust) * _TRIALS[0]), _TRIALS[2]
                 )
-        if not robust and not seen:
-            for j in range(d):
-                result[j] = mean[j] + surface[j] * extent
-            result[d], result[d + 1] = radius * extent, math.sqrt(misfit / n) * radius * extent
-            result[d + 2] = 0.0
     return result

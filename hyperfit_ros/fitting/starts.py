@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -12,20 +13,24 @@ from numpy import ndarray as Array
 from hyperfit_ros.fitting import ellipsoid_start, state
 from hyperfit_ros.fitting import report as r
 from hyperfit_ros.fitting.model import NEAR, NO_ORIGIN, TAIL, Guess, Model, near_volume, solve
-from hyperfit_ros.fitting.results import Fit
+from hyperfit_ros.fitting.results import Fit, SphereFit
 from hyperfit_ros.fitting.size import Size
 from hyperfit_ros.fitting.sphere_start import propose
-from hyperfit_ros.fitting.verdict import Refusal
+from hyperfit_ros.fitting.verdict import CONVINCING, Refusal
 from hyperfit_ros.fitting.warm import ROUND_START, orient
 
 _SAMPLE = 3000
 """Points from which a start is made."""
 
-_CLEAN = (0.05, 0.12)
-"""With fewer outliers and less noise (in least semi-axes) than this, no other start is tried."""
+_FEW = 0.05
+"""A share of outliers that is too small to have misled a start."""
+
+_ALL_ROUND, _THIN, _THIN_ELLIPSOID, _VERY_THIN = 0.5, 0.1, 0.2, 0.03
+"""A shell covered all round (kappa) and this thin (noise over least semi-axis) is no accident. A
+one-sided one may have averaged a ball and its mount, unless it is very thin."""
 
 _THINNER = 0.6
-"""Even then, a proposed sphere is tried if its noise is less by this factor."""
+"""A proposed sphere is tried if its noise is less by this factor."""
 
 _PICKING = 25.0
 """The log-likelihood that a shape which calls nearly all points outliers gains by luck."""
@@ -33,7 +38,7 @@ _PICKING = 25.0
 _SHRINK = 0.15
 """The most by which a start in a scan is made smaller, in radii."""
 
-_GOOD_OUTLINE, _OTHER_SIZES = 0.75, ((0.65, 0.7), (1.4, 1.6))
+_GOOD_OUTLINE, _OTHER_SIZES = 0.75, ((0.65, 0.7), (1.4, 1.5), (2.0, 1.5))
 """With less of its rim clear than this, a noisy ball may have swallowed its stand, or be only a
 part of the ball, so other starts are tried: a factor on the radius, and the factor on the inliers
 that it must reach, along with a clearer rim."""
@@ -85,11 +90,11 @@ def attempt(model: Model, points: Array, origin: Array) -> Fit:
     for fit in _rough_fits(model, sample):
         if best is None or _merit(fit) > _merit(best) + 1:
             best = fit
-        if _clean(best) and not model.size.is_sphere:
+        if _sure(best):
             break
     assert best is not None
     whole = len(sample) == len(points)
-    if model.size.is_sphere and whole and (_clean(best) or not model.robust):
+    if model.size.is_sphere and whole and best.summary[r.OUTLIER_SHARE] < _FEW:
         return best
     guess = Guess.of(best)
     if not (np.isfinite(guess.shape).all() and math.isfinite(guess.sigma + guess.center.sum())):
@@ -109,25 +114,33 @@ def _proposal(model: Model, sample: Array, origin: Array, robust: bool) -> Guess
 
 
 def _attempt_in_scan(model: Model, points: Array, origin: Array, proposal: Guess) -> Fit:
-    """Start a little inside a ball: from there its rim grows to it, but not into its stand."""
+    """Start a little inside the target: from there its rim grows to it, but not into its stand."""
     center, radius, sigma, outliers = proposal[:4]
-    if not model.size.is_sphere:
-        guess = Guess(center, radius, max(sigma, ROUND_START * radius), 0.2)
+    size, towards = model.size, (origin - center) / math.dist(origin, center)
+
+    def start_at(wanted: float) -> Fit:
+        wanted = min(max(wanted, size.smallest), size.largest)
+        start = center + (radius - wanted) * towards  # keep the nearest point where it is
+        if size.is_sphere:
+            guess = Guess(start, wanted, sigma, min(outliers, 0.3), 0.5 * sigma)
+        else:
+            guess = Guess(start, wanted, max(sigma, ROUND_START * wanted), 0.2)
         return solve_near(model, points, origin, guess)
 
-    def from_inside(shrink: float) -> Fit:
-        shrink = max(min(shrink, radius - model.size.smallest), radius - model.size.largest)
-        start = center + shrink * (origin - center) / math.dist(origin, center)
-        guess = Guess(start, radius - shrink, sigma, min(outliers, 0.3), 0.5 * sigma)
-        return solve_near(model, points, origin, guess)
+    def clear(fit: Fit) -> float:
+        return fit.summary[r.CLEAR] if fit.summary[r.LOOSENESS] < 0.2 < fit.evidence else 0.0
 
-    fit = from_inside(min(_SHRINK * radius, sigma))
-    clear, noisy = fit.summary[r.CLEAR], fit.sigma_range > 0.1 * fit.summary[r.THINNEST]
-    if model.prior == state.COSINE and not model.size.known and noisy and clear < _GOOD_OUTLINE:
-        for factor, kept in _OTHER_SIZES:
-            other = from_inside((1 - factor) * radius)
-            if other.summary[r.CLEAR] > clear + 0.1 and other.inliers > kept * fit.inliers:
-                return other
+    fit = start_at(radius - min(_SHRINK * radius, sigma) * size.is_sphere)
+    sharp = fit.sigma_range < 0.05 * fit.summary[r.THINNEST] and clear(fit)
+    if model.prior != state.COSINE or size.smallest == size.largest or sharp:
+        return fit
+    for factor, kept in _OTHER_SIZES if clear(fit) < _GOOD_OUTLINE else ():
+        with suppress(Refusal):
+            other = start_at(factor * radius)
+            if clear(other) > clear(fit) + 0.1 and other.inliers > kept * fit.inliers:
+                fit = other
+        if clear(fit) >= _GOOD_OUTLINE:
+            break
     return fit
 
 
@@ -138,8 +151,10 @@ def _rough_fits(model: Model, sample: Array) -> Iterator[Fit]:
         guess = _proposal(model, sample, NO_ORIGIN, False)
         fit = solve(model, sample, NO_ORIGIN, guess, near_volume(guess.shape, guess.sigma, model.d))
         yield fit
-        guess = _proposal(model, sample, NO_ORIGIN, True) if model.robust else guess
-        if model.robust and (guess.sigma < _THINNER * fit.sigma_range or not _clean(fit)):
+        if not model.robust:
+            return
+        guess = _proposal(model, sample, NO_ORIGIN, True)
+        if guess.sigma < _THINNER * fit.sigma_range or fit.summary[r.OUTLIER_SHARE] > _FEW:
             yield solve(model, sample, NO_ORIGIN, guess, _volume(sample, 2 * math.pi * math.e))
         return
     loose = Size(False, 0.5 * size.smallest, 2 * size.largest)
@@ -154,9 +169,15 @@ def _merit(fit: Fit) -> float:
     return fit.summary[r.LIKELIHOOD] - _PICKING * fit.summary[r.OUTLIER_SHARE]
 
 
-def _clean(fit: Fit) -> bool:
-    thin = fit.sigma_range < _CLEAN[1] * fit.summary[r.THINNEST]
-    return thin and fit.summary[r.OUTLIER_SHARE] < _CLEAN[0] and fit.evidence > -math.inf
+def _sure(fit: Fit) -> bool:
+    """Whether no other start could do better."""
+    head = fit.summary
+    noise, few = head[r.SIGMA_RANGE] / head[r.THINNEST], head[r.OUTLIER_SHARE] < _FEW
+    if not fit.evidence > CONVINCING:
+        return False
+    if head[r.KAPPA] < _ALL_ROUND:
+        return noise < (_THIN if isinstance(fit, SphereFit) else _THIN_ELLIPSOID)
+    return few and noise < _VERY_THIN
 
 
 def _volume(sample: Array, squared_width: float) -> float:

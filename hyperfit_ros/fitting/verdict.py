@@ -30,19 +30,23 @@ to hold it. Beyond that the covariance no longer describes the error."""
 _SPAN = 0.25
 """The least extent of the inliers along each estimated semi-axis, as a share of it."""
 
-_BLURRED, _THICK = 0.15, 0.7
+_BLURRED, _THICK = 0.22, 0.7
 """The noise, in least semi-axes, from which a shell must be told from a filled body, and from
 which there is no shell."""
 
-_SHEET = (4.0, 2.5)
-"""An ellipsoid whose least semi-axis is k < 4 deviations of the noise, and which is over 2.5 k
-times as long as that, has merely wrapped a noisy sheet."""
+_SHEET = (6.0, 2.5)
+"""An ellipsoid whose least semi-axis is k < 6 deviations of the noise has merely wrapped a noisy
+sheet if it is over 2.5 k times as long, or 2.5 times with the points on one face."""
 
 _LUCK = 6.0
 """The most evidence per parameter that a search through clutter finds by chance."""
 
-_ROUND_OUTLINE, _SURROUNDED = 0.65, 0.85
-"""Shares of the rim: a pole leaves less than the first clear, and a wall touches the second."""
+CONVINCING = 60.0
+"""The evidence that outweighs a doubt."""
+
+_ROUND_OUTLINE, _SURROUNDED = 0.65, (0.85, 0.45)
+"""Shares of the rim: a pole leaves less than the first clear, and a wall touches the second. With
+unconvincing evidence, the third is too much."""
 
 
 class Refusal(FitError):
@@ -57,6 +61,8 @@ def judge(model: Model, fit: Fit, origin: Array, thorough: bool = True) -> None:
     inliers, sigma, thinnest = head[r.INLIERS], head[r.SIGMA_RANGE], head[r.THINNEST]
     if not inliers > needed - 0.9:
         found = f'only {np.nan_to_num(inliers):.0f} of {len(fit.points)} lie on one {name}'
+        if not model.size.is_sphere and len(fit.points) > 10 * needed:  # the fit ran away
+            raise Refusal(f'the points do not determine the {name}: a small cap, or no such shape')
         raise Refusal(f'too few points: {found}, and it takes {needed}')
     if thorough:
         shape = fit.center, fit.semi_axes, fit.rotation
@@ -77,7 +83,8 @@ def judge(model: Model, fit: Fit, origin: Array, thorough: bool = True) -> None:
             raise Refusal(
                 f'too few points: only {inliers:.0f} of {len(fit.points)} lie on one {name}'
             )
-        if thorough and head[r.TOUCHED] > _SURROUNDED and sigma > 0.05 * thinnest:
+        weak = head[r.EVIDENCE] < CONVINCING
+        if thorough and head[r.TOUCHED] > _SURROUNDED[weak] and sigma > 0.05 * thinnest:
             raise Refusal(
                 f'the surface goes on past the rim of any {name} of that size: '
                 'it is a plane, a corner or something larger'
@@ -111,7 +118,11 @@ def _judge_estimated_size(model: Model, fit: Fit, thorough: bool) -> None:
         loose = model.robust and head[r.LOOSENESS] > _LOOSE_RADIUS
     else:
         thickness = thinnest / head[r.SIGMA_RANGE]
-        if thickness < _SHEET[0] and longest > _SHEET[1] * thickness * thinnest:
+        one_face = head[r.KAPPA] > 1 and not head[r.CLEAR]
+        if (
+            thickness < _SHEET[0]
+            and longest > _SHEET[1] * (1 if one_face else thickness) * thinnest
+        ):
             sheets = 'a plane, a small cap or the side of a cylinder'
             raise Refusal(f'{undetermined} form one sheet, such as {sheets}')
         loose = head[r.LOOSENESS] > (_LOOSE_SEEN if head[r.CLEAR] else _LOOSE_AXIS)
