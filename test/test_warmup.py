@@ -1,3 +1,4 @@
+import colorsys
 import subprocess
 import sys
 
@@ -35,8 +36,8 @@ def test_compiling_is_announced_once_and_running_is_not():
 
     from hyperfit_ros.warmup import MESSAGE, announcing
 
-    double, said = numba.njit(lambda x: 2 * x), []
+    function, said = numba.njit(colorsys.rgb_to_yiq), []
     for _ in range(2):
         with announcing(said.append):
-            assert (double(1), double(1.5)) == (2, 3)
+            assert function(0, 0, 0) == function(0.0, 0.0, 0.0)
     assert said == [MESSAGE]
