@@ -71,7 +71,7 @@ def cluttered(
     """Return a room or open ground with twelve things 1.2-9 m away, none of them a ball."""
     lower, upper = -rng.uniform(3, 12, 3), rng.uniform(3, 12, 3)
     lower[2], upper[2] = FLOOR, rng.uniform(1.4, 4)
-    scene = room(lower, upper) if rng.random() < 0.7 else [ground()]
+    scene: list[Shape] = room(lower, upper) if rng.random() < 0.7 else [ground()]
     for kind in rng.choice(kinds, 12):
         feet = _spot(rng.uniform(-np.pi, np.pi), rng.uniform(1.2, 9))
         scene += _thing(rng, kind, feet, radius)

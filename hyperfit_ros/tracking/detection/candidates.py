@@ -45,7 +45,9 @@ def propose(rays: Rays, size: Size) -> tuple[Candidates, float]:
     if size.is_sphere:
         return candidates, min(noises)
     axes, semi_axes, _ = np.linalg.svd(candidates.shapes)
-    low, high = (np.sort(size.semi_axes)[::-1],) * 2 if size.known else (sizes[0], sizes[-1])
+    low, high = size.bounds(3)[:, ::-1]
     fitting = (semi_axes > low / _ELLIPSOID_PLAY) & (semi_axes < high * _ELLIPSOID_PLAY)
     symmetric = axes * semi_axes[:, None] @ axes.swapaxes(1, 2)
-    return candidates._replace(shapes=symmetric).take(fitting.all(axis=1)), min(noises)
+    return candidates._replace(shapes=symmetric).take(np.flatnonzero(fitting.all(axis=1))), min(
+        noises
+    )
