@@ -59,7 +59,7 @@ def with_target(name: str, lidar: sim.Lidar, size: Size, case: Case, scans: int)
 
 
 def without(name: str, lidar: sim.Lidar, size: Size, scans: int, **clutter: tuple) -> list:
-    rng, times = np.random.default_rng(42), []
+    rng, times = np.random.default_rng(43), []
     scenes = (
         cluttered(rng, np.sqrt(size.smallest * size.largest), **clutter) for _ in range(scans)
     )

@@ -48,7 +48,7 @@ def silhouette_doubts(candidates: Candidates, seen: Silhouette, size: Size, nois
             opaque * _beyond(seen.rim, 0.06, 0.46), _beyond(-seen.spread, -0.5, -0.34)
         ),
         'is part of something larger': _beyond(seen.touching, 0.01, 0.15),
-        _TOO_LITTLE: np.hypot((0.5 - seen.breadth) / 0.48, _beyond(seen.hidden, 0.5, 0.7)),
+        _TOO_LITTLE: np.hypot((0.5 - seen.breadth) / 0.48, _beyond(seen.hidden, 0.5, 0.6)),
         'is rougher than the rest of the scan': np.minimum(_beyond(deviations, 0.5, 4), _MOST),
         'has another shape': seen.misfit / np.interp(hits, (100, 300), (0.08, 0.054)),
         'is too near to be seen whole': _beyond(nearness, 0.25, 0.45),
@@ -70,7 +70,7 @@ def all_doubts(
         'runs on like a wall, a pole or a body': np.hypot(around.bulge / 0.55, joined),
         'is the end of a post or a pipe': np.minimum(_beyond(around.shaft, 0.65, 1.0), _MOST),
         'does not stand out from its surroundings': np.hypot(
-            _beyond(1 - around.free - seen.hidden, 0.12, 0.47), around.spill / 0.8
+            _beyond(1 - around.free - seen.hidden, 0.12, 0.47), around.spill / 0.74
         ),
     }
 
