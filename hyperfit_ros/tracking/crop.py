@@ -31,8 +31,8 @@ from hyperfit_ros.tracking.strided import (
 GRID = 32
 """Cells along x and y of the table that says which parts of the scene hold a gate."""
 FLAT_LINE = 16
-"""Points that count as a line of an unorganised cloud, which is often in the order of firing."""
-FLAT_SHARE = 0.25
+"""Points that count as a line of an unorganised cloud, which is often in firing or ring order."""
+FLAT_SHARE = 0.35
 """A target whose window is more of such a cloud shows that it is in some other order."""
 
 
@@ -163,7 +163,7 @@ def crop(
     total = 0
     for g in range(len(gates)):
         gates[g, STOP] = total
-        total += settle(gates[g], clock)
+        total += settle(gates[g], clock, rows == 1)
         if rows == 1 and gates[g, WINDOW + 1] > FLAT_SHARE * lines:
             gates[g, WINDOW + 1] = 0
     points = np.empty((total, 3))

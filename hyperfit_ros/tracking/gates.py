@@ -93,7 +93,7 @@ def third(clock: Clock, elapsed: float) -> int:
 
 
 @subkernel
-def settle(gate: np.ndarray, clock: Clock) -> int:
+def settle(gate: np.ndarray, clock: Clock, flat: bool) -> int:
     """Move a gate to the time of its sighting and renew its window. Return its number of points.
 
     Points in the first and last third of the sweep and none between straddle the seam. The
@@ -114,8 +114,9 @@ def settle(gate: np.ndarray, clock: Clock) -> int:
         gate[CENTER + axis] = _center_at(gate, axis, clock[2] + elapsed)
     gate[WHEN] = clock[2] + elapsed
     extent = gate[EXTENT + 2] - gate[EXTENT + 1] + 1
+    # In a flat cloud the target's next ring can lie as far on as all its others together.
     margin = extent + 2 * GUARD_LINES
-    if gate[WINDOW + 1]:  # then the target's pace is known: allow twice its last step
+    if gate[WINDOW + 1] and not flat:  # the target's pace is known: allow twice its last step
         middle = gate[EXTENT] + gate[EXTENT + 1] + extent / 2
         step = abs(middle - gate[WINDOW] - gate[WINDOW + 1] / 2)
         margin = 2 * GUARD_LINES + int(min(extent / 4 + 2 * step, 3 * extent))

@@ -50,6 +50,17 @@ def test_the_window_follows_a_ball_across_the_seam(order):
     assert (window[1] > 0) == (order != 'flat rings')
 
 
+def test_the_window_in_a_flat_cloud_of_rings_takes_in_each_new_ring():
+    lidar, rng = sim.Lidar(columns=256, horizontal_fov=(-45, 45)), np.random.default_rng(0)
+    window = (0.0, 0.0)
+    for z in np.linspace(0, 0.2, 20):
+        points = lidar.scan([sim.Sphere((8, 0, z), 0.1)], rng).points.reshape(-1, 3)
+        (patch,) = sweep_of(points).cut([gate([8.0, 0.0, z], 0.0, 0.1, 0.2, window=window)])
+        assert rows(patch.points) == rows(within(points, (8, 0, z), 0.2))
+        window = patch.window
+    assert window[1] > 0
+
+
 def test_overlapping_gates_share_no_point_and_lose_none():
     points = np.random.default_rng(0).normal(size=(3000, 3))
     centers = [[0.3, 0.0, 0.0], [-0.3, 0.1, 0.0], [2.0, 2.0, 0.0]]
