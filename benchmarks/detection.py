@@ -16,6 +16,7 @@ from hyperfit_ros.tracking.detection import search
 
 ORIGIN = np.zeros(3)
 BALL = Size.of(radius=0.15)
+UPRIGHT = ('person', 'person', 'dummy', 'pillar', 'pillar')
 AXES = (0.15, 0.2, 0.3)
 # With this field of view the sensor sees the floor from 1.5 m on.
 LOOKING_DOWN = replace(sim.OS1_128, vertical_fov=(-35.0, 10.0))
@@ -95,6 +96,7 @@ def run(quick: bool) -> None:
         ['Search', 'Scans with a detection', 'Median ms', '99th percentile ms'],
         [
             without('r 0.15 m', dense, BALL, 2 * many),
+            without('r 0.15 m, only people and pillars', dense, BALL, 2 * many, kinds=UPRIGHT),
             without('r 0.1 m, the size of a head', dense, Size.of(radius=0.1), 2 * some),
             without('r 0.25 m, 16 rings', sim.VLP_16, large, 2 * some),
             without('ellipsoid, known axes', dense, known, some),
