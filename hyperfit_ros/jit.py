@@ -16,7 +16,7 @@ Function = TypeVar('Function', bound=Callable[..., Any])
 _PACKAGE = Path(__file__).parent
 # Infinities and NaNs keep their meaning: they mark missing returns and open bounds.
 _FASTMATH = {'nsz', 'arcp', 'contract', 'reassoc'}
-_OPTIONS = {'fastmath': _FASTMATH, 'error_model': 'numpy', 'no_cfunc_wrapper': True}
+_OPTIONS: dict[str, Any] = {'fastmath': _FASTMATH, 'error_model': 'numpy', 'no_cfunc_wrapper': True}
 
 
 @cache

@@ -115,8 +115,7 @@ def _follow(model: Model, points: Array, origin: Array, init: Fit) -> Fit | None
     if not isinstance(init, Fit) or len(init.center) != model.d:
         raise ValueError(f'init must be an earlier fit to {model.d}-D points, got {init!r}')
     share = init.inliers / len(init.weights)
-    lateral = max(init.sigma_lateral, 0.5 * init.sigma_range)
-    guess = Guess.of(init)._replace(outliers=min(1 - share, 0.3), sigma_lateral=lateral)
+    guess = Guess.of(init)
     if model.size.is_sphere:
         guess = guess._replace(shape=float(init.semi_axes.mean()))
     try:

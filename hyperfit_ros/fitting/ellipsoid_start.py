@@ -40,7 +40,7 @@ def rdos(points: Array) -> tuple[Array, Array]:
 def _root(matrix: Array, power: float) -> Array:
     values, vectors = np.linalg.eigh(matrix)
     values = np.abs(values)
-    return (vectors * np.maximum(values, 1e-6 * values.max()) ** power) @ vectors.T
+    return (vectors * np.maximum(values, 1e-6 * values.max() + 1e-300) ** power) @ vectors.T
 
 
 def _quadric(points: Array) -> tuple[Array, Array, float]:
@@ -85,5 +85,5 @@ def guesses(points: Array, robust: bool) -> Iterator[Guess]:
     shape = _root((kept - mean).T @ (kept - mean) * d / len(kept), 0.5)
     yield Guess(mean, shape, 0.25 * np.linalg.eigvalsh(shape)[0], 1 - len(kept) / len(few))
     for subset in _tame(points, robust):
-        if len(subset) > d * (d + 3) / 2:
+        if len(subset) > d * (d + 3) / 2 and (subset != subset[0]).any():
             yield Guess(*_quadric(subset), 1 - len(subset) / n)

@@ -10,7 +10,7 @@ from hyperfit_ros.fitting import report as r
 from hyperfit_ros.fitting import state, steps
 from hyperfit_ros.fitting.algebra import Array, copy
 from hyperfit_ros.fitting.likelihood import INFORMATION, SCORE, SIDEWAYS, SUMS, TOTALS, evaluate
-from hyperfit_ros.fitting.silhouette import survey
+from hyperfit_ros.fitting.silhouette import survey, to_own_axes
 from hyperfit_ros.fitting.state import LOG_LATERAL, LOG_RANGE, OUTLIERS, settle
 from hyperfit_ros.jit import kernel
 
@@ -70,7 +70,7 @@ def maximise(
     report = np.zeros(r.BODY + d * (d + 3) + noise * noise)
     sums, lower, lines = np.zeros((SUMS, size, size)), np.empty((size, size)), np.zeros((6, size))
     step, tilt, room, memory = lines[0], lines[1], lines[2:4], lines[4:6]
-    free = np.empty(size, np.bool_)
+    free, force, last_rotation = np.empty(size, np.bool_), np.zeros((4, 3)), vectors[4 + d :]
     best_value, length, secant, floor, ceiling = -np.inf, np.inf, np.inf, -np.inf, np.inf
     likelihood = inliers = moved = gain = 0.0
     passes = halvings = plain = 0  # `plain` counts the EM steps in a row
@@ -88,7 +88,7 @@ def maximise(
         if (length > _SETTLED or last_look) and passes < surveys and not halvings:
             shape = origin, theta, axes, rotation
             floor, ceiling, change = survey(
-                z, weights, passes == 1, sharp, *shape, uniform, clutter, tilt, report[r.CLEAR :]
+                z, weights, passes == 1, sharp, *shape, uniform, clutter, force, report[r.CLEAR :]
             )
             best_value, secant = best_value + change, np.inf
 
@@ -139,6 +139,14 @@ def maximise(
         if model.prior == state.FREE and settled and not prior_free:
             prior_free = steps.prior_misfits(sums, inliers, sigma / axes[0])
             secant = np.inf if prior_free else secant
+        if surveys:
+            to_own_axes(force, rotation, tilt)
+        for j in range(d):  # the secant compares scores along axes that must not have turned
+            alignment = 0.0
+            for k in range(d):
+                alignment += rotation[k, j] * last_rotation[k, j]
+                last_rotation[k, j] = rotation[k, j]
+            secant = secant if alignment > 0.98 else np.inf
         for j in range(size):
             tilt[j] = -sums[SIDEWAYS, 0, j] if prior_free else tilt[j]
             sums[TOTALS, SCORE, j] += tilt[j]
@@ -155,7 +163,9 @@ def maximise(
             steps.m_step(sums, free, inliers, sigma, axes, lower, step)
         copy(best, older)
         copy(theta, best)
-        best_value, gain, halvings = -np.inf if plain or prior_free else value, 0.0, 0
+        forced = room[0, noise + 1] > 0.0 or room[1, noise + 1] < 0.0
+        unchecked = plain or prior_free or (forced and model.beam_noise)
+        best_value, gain, halvings = -np.inf if unchecked else value, 0.0, 0
         for j in range(noise):
             gain += tilt[j] * step[j]
         moved = steps.advance(theta, step, sums, inliers, strays, origin, axes, rotation, model)

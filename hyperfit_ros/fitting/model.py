@@ -103,7 +103,7 @@ def solve(
         *(model.m or (zeros if m is None or model.prior != state.FREE else m.tolist())),
         math.log(sigma),
         math.log((model.beam_noise and lateral) or sigma),
-        max(outliers, 0.01) if model.robust else 0.0,
+        max(outliers, 0.01 if m is None else 1e-6) if model.robust else 0.0,
         *(origin.tolist() or zeros),
         volume,
         *belief,

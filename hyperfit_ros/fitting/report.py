@@ -37,7 +37,7 @@ from hyperfit_ros.jit import subkernel
 covariance along the shape's own axes."""
 
 _CONTACT_ERROR = 2.0
-"""The bias that a wholly touched rim would leave, in deviations, as simulated chairs and hands show."""
+"""The bias that a wholly touched rim leaves, in deviations, by simulated chairs and hands."""
 
 
 @subkernel

@@ -22,7 +22,7 @@ parts equal ones by 1.25 on average."""
 
 
 def _frozen(array: Array) -> Array:
-    array.setflags(False)
+    array.setflags(write=False)
     return array
 
 
@@ -39,7 +39,7 @@ class Fit:
     __slots__ = ('_d', '_head', '_points', '_report', '_weights')
 
     def __init__(self, report: Array, points: Array, weights: Array) -> None:
-        report.setflags(False)
+        report.setflags(write=False)
         self._report, self._head = report, tuple(report[: r.BODY].tolist())
         self._points, self._weights, self._d = points, weights, points.shape[1]
 

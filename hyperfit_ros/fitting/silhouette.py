@@ -24,8 +24,8 @@ _COS = np.cos(np.arange(_SECTORS) * _ARC)
 _SIN = np.sin(np.arange(_SECTORS) * _ARC)
 
 _PRESSURE = 0.63
-"""A sharp edge of hits pushes on a soft wall with only ln 2 of the force that balances the area,
-and a little less once the outermost are part outliers. A blurred edge pushes with all of it."""
+"""A sharp edge of hits pushes on a soft wall with only ln 2 of the force that balances the
+area, and a little less once the outermost are part outliers. A blurred edge pushes with all of it."""
 
 _TOUCHED_PRESSURE = 0.6
 """The share of the pressure that a touched sector keeps, lest the ball grow into its holder."""
@@ -56,6 +56,9 @@ harder wall, the few outermost hits would decide the fit and its covariance."""
 _MAX_LATERAL = 0.03
 """A soft wall swallows what touches the target. So sigma_lateral stays below this until the fit has
 settled, and where something touches, below the greater of this and sigma_range."""
+
+_SOFTEST = 0.15
+"""With more sigma_lateral than this there is no outline left."""
 
 _TURN, _RHO, _HEIGHT = range(3)
 _ALL, _RIM, _TOUCHING, _OPEN = range(4)
@@ -111,26 +114,53 @@ def _locate(
 
 @subkernel
 def _press(
-    frame: Array, lift: float, axes: Array, whole: float, pressures: Array, tilt: Array
+    frame: Array,
+    lift: float,
+    rotation: Array,
+    whole: float,
+    pressures: Array,
+    force: Array,
 ) -> None:
-    """Fill `tilt`: take back each sector's `whole` pressure, and apply its own, in perspective."""
+    """Take back each sector's `whole` pressure, and apply its own, in perspective.
+
+    `force` gets the resulting gradient in the fixed frame: a row for c, then three for A.
+    """
+    for j in range(4):
+        for k in range(3):
+            force[j, k] = 0.0
+    for row in range(3):  # `frame` is needed only in the fixed frame from here on
+        x, y, z = frame[row, 0], frame[row, 1], frame[row, 2]
+        for k in range(3):
+            frame[row, k] = rotation[k, 0] * x + rotation[k, 1] * y + rotation[k, 2] * z
+    for sector in range(_SECTORS):
+        for own in range(2):
+            push, up = (-2.0 * pressures[sector], lift) if own else (2.0 * whole, 0.0)
+            flat = math.sqrt(1.0 - up * up)
+            cos, sin = flat * _COS[sector], flat * _SIN[sector]
+            for j in range(3):
+                normal = push * (up * frame[3, j] + cos * frame[4, j] + sin * frame[5, j])
+                force[0, j] += normal
+                for k in range(3):
+                    force[1 + j, k] += normal * (
+                        up * frame[0, k] + cos * frame[1, k] + sin * frame[2, k]
+                    )
+
+
+@subkernel
+def to_own_axes(force: Array, rotation: Array, tilt: Array) -> None:
+    """Fill `tilt` with `force` as a score along the shape's present axes, which may have turned."""
     for j in range(tilt.size):
         tilt[j] = 0.0
-    flat, normal = math.sqrt(1.0 - lift * lift), frame[3]
-    for k in range(_SECTORS):
-        for own in range(2):
-            force = -2.0 * pressures[k] if own else 2.0 * whole
-            for j in range(3):
-                side = _COS[k] * frame[1, j] + _SIN[k] * frame[2, j]
-                normal[j] = flat * side + lift * frame[0, j] if own else side
-            for j in range(3):
-                push = force * normal[j] / axes[j]
-                tilt[j] += push
-                if tilt.size == 6:
-                    tilt[3] += push * normal[j]
-                else:
-                    for other in range(3):
-                        tilt[3 + j if j == other else 5 + j + other] += push * normal[other]
+    for j in range(3):
+        for a in range(3):
+            tilt[j] += rotation[a, j] * force[0, a]
+        if tilt.size == 6:
+            tilt[3] += force[1 + j, j]
+        for k in range(0 if tilt.size == 6 else 3):
+            for a in range(3):
+                for b in range(3):
+                    entry = rotation[a, j] * force[1 + a, b] * rotation[b, k]
+                    tilt[3 + j if j == k else 5 + j + k] += entry
 
 
 @subkernel
@@ -145,10 +175,10 @@ def survey(
     rotation: Array,
     uniform: float,
     clutter: Array,
-    tilt: Array,
+    force: Array,
     rim: Array,
 ) -> tuple[float, float, float]:
-    """Update each point's own `clutter` density, and fill `tilt`, to be added to the score.
+    """Update each point's own `clutter` density, and fill the rim's `force` on the shape.
 
     A `fresh` survey guesses the weights, and a `sharp` one keeps the wall hard.
     `rim` gets its clear share and its touched share.
@@ -214,7 +244,7 @@ def survey(
         contact += counts[_TOUCHING, k]
         share = 1.0 - 0.5 * _CONTACT * counts[_TOUCHING, k] / rays
         counts[_OPEN, k] *= pressure * max(share, _TOUCHED_PRESSURE)
-    _press(frame, lift, axes, inliers / _SECTORS, counts[_OPEN], tilt)
+    _press(frame, lift, rotation, inliers / _SECTORS, counts[_OPEN], force)
 
     change, per_point = 0.0, 1.0 / (n * axes[0] * axes[1] * axes[2])
     for i in range(n):
@@ -232,5 +262,5 @@ def survey(
         clutter[i] = density
 
     ceiling = max(1.2 * floor if sharp else sigma, _MAX_LATERAL * axes[1])
-    ceiling = ceiling if sharp or contact > 0.01 * inliers else np.inf
-    return math.log(min(floor, sigma)), math.log(ceiling), change
+    ceiling = ceiling if sharp or contact > 0.01 * inliers else _SOFTEST * axes[1]
+    return math.log(min(floor, sigma)), math.log(max(ceiling, min(floor, sigma))), change

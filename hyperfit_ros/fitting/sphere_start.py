@@ -16,6 +16,9 @@ _NEAR = 96
 _TRIALS = (3, 24, 600)
 """The fewest trials without and with a sensor position, and the most."""
 
+_ABOUT = 14.0
+"""The volume within 1.5 radii of a unit ball's centre."""
+
 _LEVELS = 40
 """Shell thicknesses tried, each sqrt(2) thinner, from 0.7 radii."""
 
@@ -166,6 +169,8 @@ def propose(points: Array, origin: Array, smallest: float, largest: float, robus
                 levels[0, level] += 1.0
             if crosses and (facing < 0.0 or distance < 0.0):  # is clutter in shells thinner than
                 levels[1, 0 if facing < 0.0 else min(max(level + 3, 0), _LEVELS - 1)] += 1.0
+        # Clutter fills at least the region about a ball that is about as large as the cloud.
+        room = max(log_volume, math.log(_ABOUT * min(radius, 1.0) ** 3)) if seen else log_volume
         inside = through = 0.0
         for level in range(_LEVELS):
             through += levels[1, level]
@@ -177,7 +182,7 @@ def propose(points: Array, origin: Array, smallest: float, largest: float, robus
             if levels[0, level] == 0.0 or inside < d + 2.0:
                 continue
             width = radius * 0.5 ** (0.5 * level + 0.5)
-            gain = math.log(inside / n / (2.0 * width) / radius ** (d - 1)) + log_volume - log_area
+            gain = math.log(inside / n / (2.0 * width) / radius ** (d - 1)) + room - log_area
             score = worth * max(gain, 1.0) + min(gain - 1.0, 0.0) * inside
             score += (n - inside) * math.log(1.0 - inside / (n + 1e-9))
             if score > best:

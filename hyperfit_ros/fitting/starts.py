@@ -128,7 +128,10 @@ def _attempt_in_scan(model: Model, points: Array, origin: Array, proposal: Guess
         return solve_near(model, points, origin, guess)
 
     def clear(fit: Fit) -> float:
-        return fit.summary[r.CLEAR] if fit.summary[r.LOOSENESS] < 0.2 < fit.evidence else 0.0
+        """Return the clear share of the rim, unless the fit is too loose or blurred to have one."""
+        head = fit.summary
+        vague = head[r.LOOSENESS] > 0.2 or head[r.SIGMA_LATERAL] > 0.1 * head[r.THINNEST]
+        return head[r.CLEAR] if fit.evidence > 0 and not vague else 0.0
 
     fit = start_at(radius - min(_SHRINK * radius, sigma) * size.is_sphere)
     sharp = fit.sigma_range < 0.05 * fit.summary[r.THINNEST] and clear(fit)

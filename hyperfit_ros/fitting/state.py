@@ -101,7 +101,8 @@ def allow(
     row = 2 * d
     for j in range(1 if model.sphere else d):
         free[d + j] = not model.known
-        room[0, d + j], room[1, d + j] = bounds[0, j] - axes[j], bounds[1, j] - axes[j]
+        room[0, d + j] = bounds[0, j] - axes[j] if bounds[0, j] > 1.0 / MAX_GROWTH else -np.inf
+        room[1, d + j] = bounds[1, j] - axes[j]
         for k in range(j + 1, 0 if model.sphere else d):  # equal axes leave no turn to find
             free[row] = not model.known or axes[k] > axes[j] * (1.0 + 1e-9)
             row += 1

@@ -26,7 +26,7 @@ TRUST = 0.9
 """The share of the missing information that is subtracted. It is a noisy sum, and all of it can
 leave a nearly singular matrix."""
 
-_MAX_MOVE = 0.5
+_MAX_MOVE = 0.7
 """The longest Newton step, in semi-axes. The quadratic model means little farther away."""
 
 _MIN_VARIANCE_RATIO = 0.05
@@ -129,17 +129,19 @@ def newton_step(
             break
         active[worst] = False
         fixed[worst] = min(max(step[worst], room[0, worst]), room[1, worst])
-    length = longest = 0.0
+    d, length, move = axes.size, 0.0, 0.0
     for j in range(size):
         step[j] += fixed[j]
         length += step[j] * sums[TOTALS, SCORE, j]
-        if j < size - 2:
-            longest = max(longest, abs(step[j]) / axes[min(j % axes.size, axes.size - 1)])
+        if j < size - 2:  # a norm that does not depend on how a round shape's axes happen to lie
+            move += (
+                (step[j] / axes[j % d]) ** 2 if j < 2 * d else 2.0 * (step[j] / axes[d - 1]) ** 2
+            )
     for j in range(size):
         if j >= size - 2 and active[j]:  # Newton's step is exact for the variance, not for its log
             step[j] = 0.5 * math.log(max(1.0 + 2.0 * step[j], _MIN_VARIANCE_RATIO))
             step[j] = max(step[j], room[0, j])
-        step[j] *= _MAX_MOVE / max(longest, _MAX_MOVE)
+        step[j] *= _MAX_MOVE / max(math.sqrt(move), _MAX_MOVE)
     return abs(length)
 
 

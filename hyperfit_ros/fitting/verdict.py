@@ -34,6 +34,9 @@ _BLURRED, _THICK = 0.22, 0.7
 """The noise, in least semi-axes, from which a shell must be told from a filled body, and from
 which there is no shell."""
 
+_HOLLOW = 4.0
+"""The log-likelihood by which a shell must beat a filled body."""
+
 _SHEET = (6.0, 2.5)
 """An ellipsoid whose least semi-axis is k < 6 deviations of the noise has merely wrapped a noisy
 sheet if it is over 2.5 k times as long, or 2.5 times with the points on one face."""
@@ -53,6 +56,10 @@ class Refusal(FitError):
     """A refused fit. `explained` marks the points of whatever was found in its place."""
 
     explained: Array | None = None
+
+
+class OutOfBounds(Refusal):
+    """The points show the shape, but not at the size that was given."""
 
 
 def judge(model: Model, fit: Fit, origin: Array, thorough: bool = True) -> None:
@@ -96,7 +103,7 @@ def judge(model: Model, fit: Fit, origin: Array, thorough: bool = True) -> None:
         differs = head[r.STRAIN] > _WRONG_SIZE[0] and abs(change) > _WRONG_SIZE[1]
         if differs and head[r.CLEAR] < _WRONG_SIZE[2]:
             way = 'larger' if change > 0 else 'smaller'
-            raise Refusal(
+            raise OutOfBounds(
                 f'{_size_name(model)} out of bounds: '
                 f'the points show a much {way} one than {model.size}'
             )
@@ -112,7 +119,9 @@ def _judge_estimated_size(model: Model, fit: Fit, thorough: bool) -> None:
     low, high = thinnest <= size.smallest * (1 + 1e-9), longest >= size.largest * (1 - 1e-9)
     if (low or high) and head[r.STRAIN] > _OUT_OF_BOUNDS:
         way = 'larger' if high and head[r.FREE_SIZE] > 1 else 'smaller'
-        raise Refusal(f'{_size_name(model)} out of bounds: the points show a {way} one than {size}')
+        raise OutOfBounds(
+            f'{_size_name(model)} out of bounds: the points show a {way} one than {size}'
+        )
     undetermined = f'the points do not determine the {model.name}: they'
     if size.is_sphere:
         loose = model.robust and head[r.LOOSENESS] > _LOOSE_RADIUS
@@ -130,7 +139,7 @@ def _judge_estimated_size(model: Model, fit: Fit, thorough: bool) -> None:
             on = fit.points[fit.weights >= 0.5 * fit.weights.max()]
             loose = (np.ptp(fit.rotation.T @ on.T, axis=1) < _SPAN * fit.semi_axes).any()
     if loose:
-        raise Refusal(f'{undetermined} cover too small a cap or band of it')
+        raise Refusal(f'{undetermined} cover only a small cap, a band or a cylinder')
 
 
 def _filled(fit: Fit) -> bool:
@@ -144,8 +153,8 @@ def _filled(fit: Fit) -> bool:
     values, vectors = np.linalg.eigh(x @ x.T / n)
     spread, farthest = 0.5 * np.log(values).sum(), (1 / values @ (vectors.T @ x) ** 2).max()
     ball = spread + d / 2 * math.log(math.pi * farthest) - math.lgamma(d / 2 + 1)
-    blob = spread + d / 2 * math.log(2 * math.pi * math.e) + d * (d + 1) / 4 / n
-    return bool(fit.summary[r.LIKELIHOOD] < -n * min(box, ball, blob))
+    blob = spread + d / 2 * math.log(2 * math.pi * math.e)
+    return bool(fit.summary[r.LIKELIHOOD] < _HOLLOW - n * min(box, ball, blob))
 
 
 def compare_rivals(

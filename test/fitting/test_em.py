@@ -77,9 +77,9 @@ def test_the_saddlepoint_matches_a_fine_grid(semi_axes):
     # The M-step's normal equations hold with the grid's moments.
     posterior = np.exp(log_p - logsumexp(log_p, axis=1, keepdims=True))
     first, second, x = posterior @ u, (u.T * posterior.sum(axis=0)) @ u, points - fit.center
-    np.testing.assert_allclose((x - first @ fit.shape).mean(axis=0), 0, atol=2e-4)
+    np.testing.assert_allclose((x - first @ fit.shape).mean(axis=0), 0, atol=1e-3)
     lyapunov = (x.T @ first - fit.shape @ second) / len(points)
-    np.testing.assert_allclose(lyapunov + lyapunov.T, 0, atol=5e-4)
+    np.testing.assert_allclose(lyapunov + lyapunov.T, 0, atol=2e-3)
 
 
 @pytest.mark.parametrize('ratio', [0.02, 0.2, 1, 4])

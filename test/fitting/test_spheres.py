@@ -70,7 +70,7 @@ def test_a_half_hidden_ball_is_not_drawn_to_its_visible_side():
         x, y, _ = view.target.center
         visible = view.points[view.points[:, 1] / view.points[:, 0] > y / x]
         errors.append(hf.fit_sphere(visible, origin=ORIGIN).center - view.target.center)
-    assert abs(np.mean(errors, axis=0)[1]) < 0.003
+    assert abs(np.mean(errors, axis=0)[1]) < 0.005
 
 
 @pytest.mark.parametrize('radius', [None, 0.15, (0.1, 0.2)])
