@@ -17,6 +17,8 @@ _PACKAGE = Path(__file__).parent
 # Infinities and NaNs keep their meaning: they mark missing returns and open bounds.
 _FASTMATH = {'nsz', 'arcp', 'contract', 'reassoc'}
 _OPTIONS: dict[str, Any] = {'fastmath': _FASTMATH, 'error_model': 'numpy', 'no_cfunc_wrapper': True}
+_SUBKERNEL_OPTIONS: dict[str, Any] = {**_OPTIONS, 'no_cpython_wrapper': True}
+_CONFIG: Any = numba.config  # its entries are made at import, so no type checker sees them
 
 
 @cache
@@ -25,7 +27,7 @@ def _cache_folder(subpackage: str) -> str:
 
     Numba alone watches only a kernel's own file, and would keep stale copies of its callees.
     """
-    digest = hashlib.sha256(repr(numba.config.BOUNDSCHECK).encode())
+    digest = hashlib.sha256(repr(_CONFIG.BOUNDSCHECK).encode())
     digest.update(Path(__file__).read_bytes())
     for folder in sorted({'fitting', subpackage}):
         for path in sorted((_PACKAGE / folder).rglob('*.py')):
@@ -38,16 +40,16 @@ def _cache_folder(subpackage: str) -> str:
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep the result in the user's cache."""
-    before = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = _cache_folder(function.__module__.split('.')[1])
+    before = _CONFIG.CACHE_DIR
+    _CONFIG.CACHE_DIR = _cache_folder(function.__module__.split('.')[1])
     try:
         return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
     except RuntimeError:  # no folder is writable, so compile on every start
         return cast(Function, numba.njit(nogil=True, **_OPTIONS)(function))
     finally:
-        numba.config.CACHE_DIR = before
+        _CONFIG.CACHE_DIR = before
 
 
 def subkernel(function: Function) -> Function:
     """Compile a function that only other kernels call. Python must not call it."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(Function, numba.njit(**_SUBKERNEL_OPTIONS)(function))

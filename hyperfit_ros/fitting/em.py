@@ -24,6 +24,9 @@ _NEAR, _SETTLED = 30.0, 4.0
 """Squared step lengths in deviations. Below the first, the likelihood is about quadratic. Below
 the second, the rim is no longer surveyed anew, so that the loop must end."""
 
+_GROWTH = 3.0
+"""A step this much longer than the last shows a nearly singular matrix: the plain one is used."""
+
 _NEAR_FLOOR = 2.0
 """The precision of a weak belief that log sigma_lateral lies at its floor, as beams are narrow."""
 
@@ -151,9 +154,14 @@ def maximise(
             tilt[j] = -sums[SIDEWAYS, 0, j] if prior_free else tilt[j]
             sums[TOTALS, SCORE, j] += tilt[j]
         state.allow(theta, axes, bounds, floor, ceiling, settled, model, free, room)
-        trust = steps.TRUST if near else 0.0
-        steps.learn(sums, trust, secant < _NEAR and plain == 0, moved < 3.0 * secant, step, memory)
-        length = secant = steps.newton_step(sums, free, room, axes, trust, lower, step)
+        longest = _GROWTH * (length + 3.0)
+        for trust in (steps.TRUST if near else 0.0, 0.0):
+            keep = trust > 0.0 and secant < _NEAR and plain == 0
+            steps.learn(sums, trust, keep, moved < 3.0 * secant, step, memory)
+            length = steps.newton_step(sums, free, room, axes, trust, lower, step)
+            if not (near and length > longest):
+                break
+        secant = length
         if rays and not (length >= 0.0 and halvings <= _HALVINGS):
             break  # no step helps
         if plain == _EXTRAPOLATED:

@@ -24,8 +24,8 @@ _COS = np.cos(np.arange(_SECTORS) * _ARC)
 _SIN = np.sin(np.arange(_SECTORS) * _ARC)
 
 _PRESSURE = 0.63
-"""A sharp edge of hits pushes on a soft wall with only ln 2 of the force that balances the
-area, and a little less once the outermost are part outliers. A blurred edge pushes with all of it."""
+"""A sharp edge of hits pushes on a soft wall with only ln 2 of the force that balances the area,
+and a little less once the outermost are part outliers. A blurred edge pushes with all of it."""
 
 _TOUCHED_PRESSURE = 0.6
 """The share of the pressure that a touched sector keeps, lest the ball grow into its holder."""
@@ -34,7 +34,8 @@ _GAP = 1.5
 """A sector is empty if no hit comes within this many point spacings of the rim."""
 
 _BAND, _DEPTH = 0.3, 0.15
-"""Touching points lie this far outside the rim, and this far plus the noise behind it or before it."""
+"""Touching points lie this far outside the rim, and this far plus the noise behind it or before
+it."""
 
 _FLOOR = 0.75
 """A floor leaves the rim towards the sensor, so touching points are counted this far before it."""

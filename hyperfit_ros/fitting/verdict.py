@@ -34,7 +34,7 @@ _BLURRED, _THICK = 0.22, 0.7
 """The noise, in least semi-axes, from which a shell must be told from a filled body, and from
 which there is no shell."""
 
-_HOLLOW = 4.0
+_HOLLOW = 8.0
 """The log-likelihood by which a shell must beat a filled body."""
 
 _SHEET = (6.0, 2.5)
