@@ -170,7 +170,11 @@ def propose(points: Array, origin: Array, smallest: float, largest: float, robus
             if crosses and (facing < 0.0 or distance < 0.0):  # is clutter in shells thinner than
                 levels[1, 0 if facing < 0.0 else min(max(level + 3, 0), _LEVELS - 1)] += 1.0
         # Clutter fills at least the region about a ball that is about as large as the cloud.
-        room = max(log_volume, math.log(_ABOUT * math.pow(min(radius, 1.0), 3))) if seen else log_volume
+        room = (
+            max(log_volume, math.log(_ABOUT * math.pow(min(radius, 1.0), 3)))
+            if seen
+            else log_volume
+        )
         inside = through = 0.0
         for level in range(_LEVELS):
             through += levels[1, level]
