@@ -30,6 +30,9 @@ _GROWTH = 3.0
 _NEAR_FLOOR = 2.0
 """The precision of a weak belief that log sigma_lateral lies at its floor, as beams are narrow."""
 
+_LAST = 6.0
+"""The longest step that may be the last."""
+
 _SURVEYS = 20
 _EXTRAPOLATED = 3
 
@@ -154,7 +157,7 @@ def maximise(
             tilt[j] = -sums[SIDEWAYS, 0, j] if prior_free else tilt[j]
             sums[TOTALS, SCORE, j] += tilt[j]
         state.allow(theta, axes, bounds, floor, ceiling, settled, model, free, room)
-        longest = _GROWTH * (length + 3.0)
+        previous, longest = length, _GROWTH * (length + 3.0)
         for trust in (steps.TRUST if near else 0.0, 0.0):
             keep = trust > 0.0 and secant < _NEAR and plain == 0
             steps.learn(sums, trust, keep, moved < 3.0 * secant, step, memory)
@@ -177,7 +180,11 @@ def maximise(
         for j in range(noise):
             gain += tilt[j] * step[j]
         moved = steps.advance(theta, step, sums, inliers, strays, origin, axes, rotation, model)
-        done = length + 0.01 * moved < model.tolerance and (settled or model.prior != state.FREE)
+        # Steps shrink at least geometrically, which foretells the next one.
+        rate = length / previous if length < min(previous, _LAST) and passes > 1 and newton else 1.0
+        done = rate * length + 0.01 * moved < model.tolerance and (
+            settled or model.prior != state.FREE
+        )
         done |= passes >= model.max_steps
 
         if plain == 2:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -54,7 +54,7 @@ class Model:
     robust: bool = True
     method: int = state.NEWTON
     max_steps: int = 150
-    tolerance: float = 1e-4  # a last step of 0.01 deviations
+    tolerance: float = 1e-5
 
     @cached_property
     def for_kernel(self) -> tuple[Array, Array]:
@@ -72,13 +72,18 @@ class Model:
         return (('ellipse', 'ellipsoid'), ('circle', 'sphere'))[self.size.is_sphere][self.d > 2]
 
 
+@cache
+def _unit_ball(d: int) -> float:
+    return math.pi ** (d / 2) / math.gamma(d / 2 + 1)
+
+
 def near_volume(shape: float | Array, sigma: float, d: int) -> float:
     """Return the volume of the region about a shape in which outliers are taken to be uniform."""
     if isinstance(shape, float):
         product = (NEAR * shape + TAIL * sigma) ** d
     else:
         product = np.linalg.det(NEAR * shape + TAIL * sigma * np.eye(d))
-    return product * math.pi ** (d / 2) / math.gamma(d / 2 + 1)
+    return product * _unit_ball(d)
 
 
 def solve(

@@ -171,7 +171,7 @@ def propose(points: Array, origin: Array, smallest: float, largest: float, robus
                 levels[1, 0 if facing < 0.0 else min(max(level + 3, 0), _LEVELS - 1)] += 1.0
         # Clutter fills at least the region about a ball that is about as large as the cloud.
         room = (
-            max(log_volume, math.log(_ABOUT * math.pow(min(radius, 1.0), 3)))
+            max(log_volume, math.log(_ABOUT * (radius if radius < 1.0 else 1.0) ** 3))
             if seen
             else log_volume
         )

@@ -36,7 +36,7 @@ MODEL = np.dtype(
         ('prior', np.int64),
         ('method', np.int64),
         ('max_steps', np.int64),
-        ('tolerance', np.float64),  # the squared length of a last step, in standard deviations
+        ('tolerance', np.float64),  # the squared distance left to go, in standard deviations
     ],
     align=True,
 )

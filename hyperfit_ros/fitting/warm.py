@@ -19,7 +19,7 @@ from hyperfit_ros.fitting.size import Size
 from hyperfit_ros.fitting.verdict import judge
 
 _TOLERANCE = 0.3
-"""Steps shrink about fivefold each time, so a last one of half a deviation leaves a tenth."""
+"""Spread over all the parameters, this adds a few percent to the error and saves a pass."""
 
 _FIRST_NOISE = (0.1, 0.03)
 """The noise along and across the beam, in radii, before any has been measured."""
