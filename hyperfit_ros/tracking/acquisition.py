@@ -19,6 +19,9 @@ FIRST_SEARCHES = 4
 """Sizes searched for in one cloud, if none has failed yet. Those that have share one search."""
 ROI_MARGIN = 2.0
 """Radii around an ROI that are searched too, to tell the user of a target just outside it."""
+SNUG_ROI, SNUG_DOUBT = 12.0, 1.15
+"""An ROI whose diagonal is under this many radii holds few chance likenesses, so a candidate in it
+may be this doubtful."""
 
 
 def acquire(sweep: Sweep, unsure: list[Follower], seen: list[Follower]) -> None:
@@ -88,7 +91,11 @@ def _search_for(size: Size, group: list[Follower], sweep: Sweep, seen: list[Foll
             wanted &= np.linalg.norm(centers - fit.center, axis=1) > fit.semi_axes[0]
         return wanted
 
-    result = search(sweep.cloud, sweep.origin, size, keep=keep)
+    rois = [follower.target.roi for follower in group]
+    snug = all(roi and math.dist(roi.lower, roi.upper) < SNUG_ROI * size.largest for roi in rois)
+    result = search(
+        sweep.cloud, sweep.origin, size, keep=keep, most_doubt=SNUG_DOUBT if snug else 1
+    )
     finds = [_locate(fit, sweep) for fit in result.fits]
     if not finds and (lone := fit_alone(group[0].target, sweep)):
         finds = [Find(*lone)]

@@ -44,10 +44,12 @@ def search(
     *,
     keep: Callable[[np.ndarray], np.ndarray] | None = None,
     limit: int | None = None,
+    most_doubt: float = 1.0,
 ) -> Search:
     """Find up to `limit` targets of one size in a scan that was taken from `origin`.
 
     `keep` maps centres (m, 3) to a mask of those worth fitting. The whole scan gives the evidence.
+    A fit is accepted below `most_doubt`.
     """
     cloud, origin = as_cloud(points), np.array(origin, float)
     if origin.shape != (3,) or not np.isfinite(origin).all():
@@ -77,7 +79,7 @@ def search(
         if waiting[k]:
             counts['fitted'] += 1
             try:
-                found.append(confirm(scan, size, candidates.take(np.array([k]))))
+                found.append(confirm(scan, size, candidates.take(np.array([k])), most_doubt))
                 same = _SAME_AS_ACCEPTED
             except FitError as flaw:
                 reason, same = reason or _blame(center + origin, str(flaw)), _SAME_AS_REFUSED

@@ -40,7 +40,7 @@ class Weighed(NamedTuple):
     flaw: str
 
 
-def confirm(scan: Scan, size: Size, sketch: Candidates) -> tuple[float, Fit]:
+def confirm(scan: Scan, size: Size, sketch: Candidates, most_doubt: float) -> tuple[float, Fit]:
     """Fit a single sketch; return its merit and the fit, or raise FitError with its flaw."""
     fit = _fit(scan, size, sketch, _TRIAL_POINTS)
     fitted = _as_candidate(scan, fit)
@@ -51,7 +51,7 @@ def confirm(scan: Scan, size: Size, sketch: Candidates) -> tuple[float, Fit]:
         fit = _fit(scan, size, fitted, _TRIAL_POINTS, turn_anew=True)
         fitted = _as_candidate(scan, fit)
         weighed = _weigh(scan, size, fitted)
-    if not weighed.doubt < 1:
+    if not weighed.doubt < most_doubt:
         raise FitError(weighed.flaw)
     radius = _radius(fit.shape)
     headlike = radius > HEAD_RADII[0] and min(radius, _radius(sketch.shapes[0])) < HEAD_RADII[1]

@@ -66,9 +66,11 @@ def all_doubts(
     doubts[TOO_FEW], doubts[_NOISY] = relief * doubts[TOO_FEW], relief * doubts[_NOISY]
     # Between sparse rings the crease where a ball meets its support is not seen.
     joined = around.joined * (1 - seen.filled) / 0.36
+    # Nor can a few rings tell a shaft from a body that holds the ball.
+    most_shaft = _MOST * (0.8 + 0.2 * seen.filled)
     return doubts | {
         'runs on like a wall, a pole or a body': np.hypot(around.bulge / 0.55, joined),
-        'is the end of a post or a pipe': np.minimum(_beyond(around.shaft, 0.65, 1.0), _MOST),
+        'is the end of a post or a pipe': np.minimum(_beyond(around.shaft, 0.65, 1.0), most_shaft),
         'does not stand out from its surroundings': np.hypot(
             _beyond(1 - around.free - seen.hidden, 0.12, 0.47), around.spill / 0.74
         ),
