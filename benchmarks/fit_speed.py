@@ -65,6 +65,22 @@ def compare(label: object, methods: Methods, samples: list[Sample]) -> list[list
     ]
 
 
+def in_a_loop(samples: list[Sample]) -> None:
+    """Time each method over all the samples at a stretch, so that its code stays in the cache."""
+    methods = sphere_methods(0)
+    methods.pop('pyRANSAC-3D', None)
+    calls = {
+        name: lambda method=method: [method(sample.points) for sample in samples]
+        for name, method in methods.items()
+    }
+    each = {name: time.median / len(samples) for name, time in side_by_side(calls, 5).items()}
+    rows = [
+        [name, 1000 * seconds, seconds / next(iter(each.values()))]
+        for name, seconds in each.items()
+    ]
+    table('Spheres of 100 points, fitted in a loop', ['Method', 'ms', 'Time / first'], rows)
+
+
 def peak_bytes(call: Callable[[], object]) -> int:
     """The most that NumPy and the kernels hold at once during a call."""
     tracemalloc.start()
@@ -121,6 +137,7 @@ def run(quick: bool) -> None:
         rows += compare(count, sphere_methods(count), samples)
     columns = ['Method', 'ms', 'Time / first', 'Median centre error']
     table(f'Spheres with noise {SIGMA} and no outliers', ['Points', *columns], rows)
+    in_a_loop([lesouple_sample(rng, 3, SIGMA**2) for _ in range(sizes[100])])
 
     rows = []
     for case in ELLIPSOID_CASES[: 1 if quick else None]:

@@ -36,6 +36,9 @@ from hyperfit_ros.jit import subkernel
 """Places in the report. From BODY on come the centre, the semi-axes, mu, the rotation, and the
 covariance along the shape's own axes."""
 
+_EDGE_ERROR = 0.55
+"""Mixed returns and stands move the apparent rim, and so the radius, by this many deviations."""
+
 _CONTACT_ERROR = 2.0
 """The bias that a wholly touched rim leaves, in deviations, by simulated chairs and hands."""
 
@@ -87,4 +90,10 @@ def write_uncertainty(
                 report[BODY + d * (d + 3) + j * noise + k] = column[k] * factor
         elif free[j]:
             report[RANGE_PRECISION + j - noise] = 1.0 / column[j]
+    if model.sphere and report[CLEAR] and not model.known:
+        covariance = report[BODY + 18 :].reshape(4, 4)
+        for j in range(4):  # in this order, the radius's entries change after their last use
+            for k in range(4):
+                shared = covariance[j, 3] * covariance[3, k] / covariance[3, 3]
+                covariance[j, k] += _EDGE_ERROR**2 * shared
     return definite

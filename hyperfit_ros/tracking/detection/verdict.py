@@ -26,8 +26,9 @@ _SMALLER = 'is smaller than the target'
 _ONE_RING_BREADTH = 0.1
 # A hit proves less the more freely the shape can follow it. Keys: is a sphere, size is known.
 _WORTH = {(True, True): 1.0, (True, False): 0.85, (False, True): 0.6, (False, False): 0.3}
-# A target may be darker than the walls, or lie on a bucket: neither alone rules it out.
-_MOST = 0.75
+# A target may be darker than the walls, or rest on something as thick as itself: neither alone
+# rules it out.
+_MOST, _MOST_SHAFT = 0.75, 0.67
 
 
 def _beyond(measure: np.ndarray, usual: float, limit: float) -> np.ndarray:
@@ -66,11 +67,9 @@ def all_doubts(
     doubts[TOO_FEW], doubts[_NOISY] = relief * doubts[TOO_FEW], relief * doubts[_NOISY]
     # Between sparse rings the crease where a ball meets its support is not seen.
     joined = around.joined * (1 - seen.filled) / 0.36
-    # Nor can a few rings tell a shaft from a body that holds the ball.
-    most_shaft = _MOST * (0.8 + 0.2 * seen.filled)
     return doubts | {
         'runs on like a wall, a pole or a body': np.hypot(around.bulge / 0.55, joined),
-        'is the end of a post or a pipe': np.minimum(_beyond(around.shaft, 0.65, 1.0), most_shaft),
+        'is the end of a post or a pipe': np.minimum(_beyond(around.shaft, 0.65, 1.0), _MOST_SHAFT),
         'does not stand out from its surroundings': np.hypot(
             _beyond(1 - around.free - seen.hidden, 0.12, 0.47), around.spill / 0.74
         ),
