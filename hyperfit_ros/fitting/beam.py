@@ -25,7 +25,7 @@ from hyperfit_ros.jit import subkernel
 # fixed shape so that the compiler can vectorise the loops over it.
 _RAY, _OUT = 0, 3
 _A, _RHO, _ALPHA, _BETA, _H, _S, _SCALE, _LOG_P = range(6, 14)
-_BY_A, _BY_RHO, _BY_RANGE, _BY_LATERAL, _BEND = range(14, 19)
+_BY_A, _BY_RHO, _BY_RANGE, _BY_LATERAL, _BEND, _SURFACE, _RIM, _RIM_WIDTH, _ROWS = range(14, 23)
 _MODE_STEPS = 4
 
 _WALL = 1.3
@@ -50,7 +50,7 @@ def expect_beam(
 
     Without `cosine`, the prior is exp(m.u), and its normaliser is left out.
     """
-    t = np.empty((19, BLOCK))
+    t = np.empty((_ROWS, BLOCK))
     b0, b1, b2 = 1.0 / axes[0], 1.0 / axes[1], 1.0 / axes[2]
     o0, o1, o2 = sensor[0], sensor[1], sensor[2]
     for j in range(3):
@@ -134,46 +134,47 @@ def expect_beam(
             t[_H, i], t[_S, i] = table[0, sp.MEAN, i], table[1, sp.MEAN, i]
             t[_BEND, i] = max(-t[_BY_RHO, i], 0.0)
 
+    for i in range(count):
+        alpha, beta, h, s = t[_ALPHA, i], t[_BETA, i], t[_H, i], t[_S, i]
+        inverse = 1.0 / (alpha * s * s + beta * h * h + t[_BEND, i])
+        wall, reach = math.sqrt(_WALL * beta * t[_BEND, i] * inverse), 2.0 / math.sqrt(beta)
+        t[_SCALE, i] *= alpha * beta * (b0 * b1 * b2) ** 2
+        t[_SURFACE, i], t[_RIM, i] = math.sqrt(alpha * beta * inverse), wall
+        t[_RIM_WIDTH, i] = wall * min(max(t[_RHO, i] - 1.0, -reach), 2.0 * reach)
+        t[_ALPHA, i] = math.sqrt(2.0) * beta * h * h * inverse  # each sigma's share of the noise
+        t[_BETA, i] = math.sqrt(2.0) * (alpha * s * s + 0.5 * t[_BEND, i]) * inverse
+    for i in range(count):
+        log_p[i] = t[_LOG_P, i] + 0.5 * math.log(t[_SCALE, i])
+
     # The chain rule. A change (dc, dA) moves the mapped point y by -A^-1 (dc + dA y), and turns
     # its ray e by -A^-1 dA e.
     noise = rows.shape[1] - 2
+    for j in range(3):
+        b = 1.0 / axes[j]
+        for i in range(count):
+            e, n = t[_RAY + j, i], t[_OUT + j, i]
+            u[j, i] = t[_H, i] * e + t[_S, i] * n
+            rows[0, j, i] = -(t[_BY_A, i] * e + t[_BY_RHO, i] * n) * b
+            rows[1, j, i], rows[2, j, i] = t[_SURFACE, i] * u[j, i] * b, t[_RIM, i] * n * b
     for i in range(count):
-        alpha, beta, h, s = t[_ALPHA, i], t[_BETA, i], t[_H, i], t[_S, i]
-        log_p[i] = t[_LOG_P, i] + 0.5 * math.log(t[_SCALE, i] * alpha * beta * (b0 * b1 * b2) ** 2)
-        a, rho, by_a, by_rho = t[_A, i], t[_RHO, i], t[_BY_A, i], t[_BY_RHO, i]
-        by_range, by_lateral = t[_BY_RANGE, i], t[_BY_LATERAL, i]
-        inverse = 1.0 / (alpha * s * s + beta * h * h + t[_BEND, i])
-        surface, wall = (
-            math.sqrt(alpha * beta * inverse),
-            math.sqrt(_WALL * beta * t[_BEND, i] * inverse),
-        )
-        for j in range(3):
-            e, n, b = t[_RAY + j, i], t[_OUT + j, i], 1.0 / axes[j]
-            u[j, i] = h * e + s * n
-            rows[0, j, i] = -(by_a * e + by_rho * n) * b
-            rows[1, j, i] = surface * u[j, i] * b
-            rows[2, j, i] = wall * n * b
-        if noise == 4:
-            rows[0, 3, i] = -(by_a * a + by_rho * rho + by_range + by_lateral + 3.0) * b0
-            rows[1, 3, i], rows[2, 3, i] = surface * b0, wall * b0
-        else:
-            for row in range(3, 9):
-                rows[0, row, i] = rows[1, row, i] = rows[2, row, i] = 0.0
-            for j in range(3):
-                e, n, b = t[_RAY + j, i], t[_OUT + j, i], 1.0 / axes[j]
-                rows[0, 3 + j, i] -= b
-                for k in range(3):
-                    row = 3 + j if j == k else 5 + j + k
-                    f, o = t[_RAY + k, i], t[_OUT + k, i]
-                    rows[0, row, i] -= b * (
-                        (by_a * a + by_range) * e * f
-                        + by_a * rho * (e * o + n * f)
-                        + (by_rho * rho + by_lateral) * n * o
-                    )
-                    rows[1, row, i] += rows[1, j, i] * u[k, i]
-                    rows[2, row, i] += rows[2, j, i] * o
-        rows[0, noise, i], rows[0, noise + 1, i] = by_range, by_lateral
-        reach = 2.0 / math.sqrt(beta)  # the wall depends on (rho - 1) / sigma_rho
-        rows[2, noise + 1, i] = wall * min(max(rho - 1.0, -reach), 2.0 * reach)
-        rows[3, noise, i] = math.sqrt(2.0) * beta * h * h * inverse
-        rows[3, noise + 1, i] = math.sqrt(2.0) * (alpha * s * s + 0.5 * t[_BEND, i]) * inverse
+        rows[0, noise, i], rows[0, noise + 1, i] = t[_BY_RANGE, i], t[_BY_LATERAL, i]
+        rows[2, noise + 1, i] = t[_RIM_WIDTH, i]  # the wall depends on (rho - 1) / sigma_rho
+        rows[3, noise, i], rows[3, noise + 1, i] = t[_ALPHA, i], t[_BETA, i]
+    for i in range(count):  # from here on, derivatives by a stretch along the ray and across it
+        t[_BY_RANGE, i] += t[_BY_A, i] * t[_A, i]
+        t[_BY_LATERAL, i] += t[_BY_RHO, i] * t[_RHO, i]
+    if noise == 4:
+        for i in range(count):
+            rows[0, 3, i] = -(t[_BY_RANGE, i] + t[_BY_LATERAL, i] + 3.0) * b0
+            rows[1, 3, i], rows[2, 3, i] = t[_SURFACE, i] * b0, t[_RIM, i] * b0
+        return
+    for j in range(3):
+        for k in range(3):  # an entry above the diagonal gets two terms
+            row, kept, b = 3 + j if j == k else 5 + j + k, 1.0 * (k < j), 1.0 / axes[j]
+            for i in range(count):
+                e, n, f, o = t[_RAY + j, i], t[_OUT + j, i], t[_RAY + k, i], t[_OUT + k, i]
+                stretch = t[_BY_RANGE, i] * e * f + t[_BY_LATERAL, i] * n * o + 1.0 * (j == k)
+                score = -b * (stretch + t[_BY_A, i] * t[_RHO, i] * (e * o + n * f))
+                rows[0, row, i] = kept * rows[0, row, i] + score
+                rows[1, row, i] = kept * rows[1, row, i] + rows[1, j, i] * u[k, i]
+                rows[2, row, i] = kept * rows[2, row, i] + rows[2, j, i] * o

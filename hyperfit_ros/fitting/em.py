@@ -30,6 +30,9 @@ _GROWTH = 3.0
 _NEAR_FLOOR = 2.0
 """The precision of a weak belief that log sigma_lateral lies at its floor, as beams are narrow."""
 
+_NUDGE = 0.06
+"""With a known noise, a first step of fewer radii than this leaves the first survey valid."""
+
 _LAST = 6.0
 """The longest step that may be the last."""
 
@@ -78,7 +81,7 @@ def maximise(
     step, tilt, room, memory = lines[0], lines[1], lines[2:4], lines[4:6]
     free, force, last_rotation = np.empty(size, np.bool_), np.zeros((4, 3)), vectors[4 + d :]
     best_value, length, secant, floor, ceiling = -np.inf, np.inf, np.inf, -np.inf, np.inf
-    likelihood = inliers = moved = gain = 0.0
+    likelihood = inliers = moved = move = gain = 0.0
     passes = halvings = plain = 0  # `plain` counts the EM steps in a row
     newton, done = model.method == state.NEWTON or rays, False
     prior_free, sharp = False, True
@@ -91,7 +94,8 @@ def maximise(
         settling = sharp and length < _SETTLED
         sharp &= not settling
         last_look = settling and (length > 1.0 or theta[LOG_LATERAL] > ceiling - 0.01)
-        if (length > _SETTLED or last_look) and passes < surveys and not halvings:
+        nudged = passes == 2 and belief[2] > 0.0 and move < _NUDGE**2
+        if (length > _SETTLED or last_look) and passes < surveys and not (halvings or nudged):
             shape = origin, theta, axes, rotation
             floor, ceiling, change = survey(
                 z, weights, passes == 1, sharp, *shape, uniform, clutter, force, report[r.CLEAR :]
@@ -178,7 +182,7 @@ def maximise(
         unchecked = plain or prior_free or (forced and model.beam_noise)
         best_value, gain, halvings = -np.inf if unchecked else value, 0.0, 0
         for j in range(noise):
-            gain += tilt[j] * step[j]
+            gain, move = gain + tilt[j] * step[j], move + step[j] ** 2
         moved = steps.advance(theta, step, sums, inliers, strays, origin, axes, rotation, model)
         # Steps shrink at least geometrically, which foretells the next one.
         rate = length / previous if length < min(previous, _LAST) and passes > 1 and newton else 1.0
