@@ -30,6 +30,8 @@ MEMORY = 0.95
 """Peaks fade by this per sighting. A target that is covered slowly must not look usual."""
 FADING_SHARE = 0.8
 """With less of its usual points than this, a target may be on its way behind something."""
+SLIVER_POINTS, SLIVER_SHARE = 12, 0.25
+"""Fewer points, if they are under this share of the usual, leave the centre centimetres off."""
 MOST_NOISE = 2.5
 """Multiple of the sensor's noise past which the points lie on some other shape."""
 SIZE_PLAY, SIZE_DEVIATIONS = 0.1, 3.0
@@ -114,6 +116,8 @@ class View:
             ):
                 return sighting
         sighting = Sighting(refine(*start, True), patch)
+        if sighting.inliers < SLIVER_POINTS and sighting.area < SLIVER_SHARE * self.area:
+            raise FitError(f'hidden: only a sliver of {sighting.inliers:.0f} points is in view')
         if self.noise and sighting.noise > MOST_NOISE * self.noise + 0.02 * sighting.radius:
             raise FitError(
                 f'the points scatter by {1e3 * sighting.noise:.0f} mm about the fit, but the '

@@ -17,6 +17,8 @@ from hyperfit_ros.errors import FitError
 # Expected direction errors. A full model within the first needs no rival; none passes the second.
 GOOD_ERROR_DEG = 1.5
 MAX_ERROR_DEG = 5.0
+# The share of the samples that a ring holds if nothing else was tried in the run.
+WHOLE_RING = 0.9
 
 
 def choose(
@@ -35,7 +37,12 @@ def choose(
         candidates: list[Candidate] = []
         for part, models in _attempts(start):
             candidates += _candidates(samples, numbers, part, models, refusals)
-            if any(candidate.surface.model != 'offset' for candidate in candidates):
+            found = {candidate.surface.model for candidate in candidates}
+            # A ring that leaves many samples out may have outvoted a tumble, which is tried next.
+            outvoted = part is start and all(
+                len(each.rows[each.used]) < WHOLE_RING * len(each.rows) for each in candidates
+            )
+            if 'full' in found or ('planar' in found and not outvoted):
                 break
             if any(refusal.stage == Refusal.CHANGED for refusal in refusals):
                 break
