@@ -47,7 +47,7 @@ def choose(
             if any(refusal.stage == Refusal.CHANGED for refusal in refusals):
                 break
         if candidates:
-            best = min(candidates, key=lambda candidate: candidate.error_deg)
+            best = min(candidates, key=_rank)
             if best.error_deg <= MAX_ERROR_DEG:
                 return best
             directions = best.surface.locate(samples[best.rows[best.used]])[0]
@@ -57,6 +57,12 @@ def choose(
             )
             refusals.append(Refusal(message, Refusal.IMPRECISE, best.surface))
     raise _explain(refusals, starts[0] if starts else samples)
+
+
+def _rank(candidate: Candidate) -> tuple[bool, float]:
+    """A good full model comes first: a ring's error speaks of its own plane alone."""
+    error = candidate.error_deg
+    return not (candidate.surface.model == 'full' and error <= GOOD_ERROR_DEG), error
 
 
 def _attempts(start: np.ndarray) -> Iterator[tuple[np.ndarray, Iterable[str]]]:
