@@ -109,7 +109,8 @@ def best_rival(
         inliers += weights[i] > 0.1
     y, w, scaled = np.empty((d, _SAMPLE)), np.empty(_SAMPLE), np.empty(_SAMPLE)
     rows = np.empty((d + 3, max(n, _SAMPLE)))
-    count, credit, total = 0, 0, 0.0
+    count = 0 * n  # not a literal 0, for which Numba would compile the callees twice
+    credit, total = 0, 0.0
     for i in range(n):
         credit += _SAMPLE if weights[i] > 0.1 else 0
         if credit >= max(inliers, _SAMPLE):

@@ -104,7 +104,7 @@ def propose(points: Array, origin: Array, smallest: float, largest: float, robus
         trial += 1
         seed = int(trial * 0.6180339887 % 1.0 * n)
         radius = bottom * (top / bottom) ** (trial * 0.4142135624 % 1.0)
-        count = 0
+        count = 0 * n  # not a literal 0, for which Numba would compile the callees twice
         reach = np.inf if trial == 1 or (trial % 3 == 0 and not seen) else 4.0 * radius**2
         for j in range(d):
             surface[j] = y[j, seed] - radius * rays[j, seed]
