@@ -1,6 +1,7 @@
 """Drive nodes through real rclpy, in this process (quick) or in their own."""
 
 import os
+import signal
 import subprocess
 import time
 from pathlib import Path
@@ -28,6 +29,11 @@ def values(status):
 
 def xyz(field):
     return np.array([field.x, field.y, field.z])
+
+
+def _obey_ctrl_c():
+    """A background job ignores SIGINT, and `ros2 launch` would inherit that."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 class Process:
@@ -77,7 +83,11 @@ class Ros:
 
     def run(self, *command):
         """Run any command in this domain."""
-        return self._keep(lambda output: subprocess.Popen(command, stdout=output, stderr=output))
+        return self._keep(
+            lambda output: subprocess.Popen(
+                command, stdout=output, stderr=output, preexec_fn=_obey_ctrl_c
+            )
+        )
 
     def _keep(self, start):
         self.processes.append(Process(start, self.folder / f'process{len(self.processes)}.log'))
