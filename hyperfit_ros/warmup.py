@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import numpy as np
 from numba.core import event
-
-from hyperfit_ros.errors import FitError
 
 MESSAGE = 'Compiling the numerical kernels. This takes up to a minute, and only the first time.'
 
@@ -50,13 +48,10 @@ def _fit() -> None:
     points = directions + 0.01 * rng.normal(size=directions.shape)
     fit_sphere(points)
     fit_ellipsoid(points * (1, 2, 3))
-    with suppress(FitError):  # only doubtful data reach the comparison with planes and poles
-        fit_sphere(points[directions[:, 2] > 0.5], origin=(0, 0, 9))
 
 
 def _track() -> None:
     from hyperfit_ros import simulation as sim
-    from hyperfit_ros.fitting import fit_sphere
     from hyperfit_ros.tracking import Target, Tracker
 
     rng = np.random.default_rng(0)
@@ -67,4 +62,3 @@ def _track() -> None:
     for stamp, targets in enumerate([[ball, egg], [ball, egg], []]):
         scan = lidar.scan([*sim.room(), *targets], rng)
         tracker.update(scan.points, stamp / 10, times=scan.times)
-    fit_sphere(sim.SPHERE_SCENES[0].view(rng).points, origin=(0, 0, 0))

@@ -22,6 +22,7 @@ _ROUNDS = 6
 """Floors, walls and poles that may be set aside before giving up."""
 
 _MOST = 0.7
+"""The share of some points that a fit must hold to speak for them."""
 
 _WRONG_RADIUS = 0.25
 """The log of the factor by which a given radius may be off. Real balls measure up to 0.13 off."""
@@ -40,7 +41,7 @@ def solve_cold(model: Model, points: Array, origin: Array) -> Fit:
         raise FitError('too few points: they all coincide, or are too large to square')
     first: FitError | None = None
     whole = False  # whether the first refusal already speaks of the points as a whole
-    for _ in range(_ROUNDS if model.robust else 1):
+    for _ in range(_ROUNDS):
         rest, fit = points.take(left, axis=0), None
         try:
             fit = attempt(model, rest, origin)
@@ -55,6 +56,8 @@ def solve_cold(model: Model, points: Array, origin: Array) -> Fit:
                     fit.inliers > _MOST * n or refusal.explained is not None
                 )
             first = first or refusal
+            if not model.robust:  # every point is an inlier, so none may be set aside
+                break
             taken = dominant_plane(rest)
             if taken is None:
                 taken = np.zeros(len(rest), bool) if fit is None else fit.weights > 0.5

@@ -26,11 +26,15 @@ def _frozen(array: Array) -> Array:
     return array
 
 
+def _covariance(report: Array, d: int) -> Array:
+    flat = report[r.BODY + d * (d + 3) :]
+    return flat.reshape(math.isqrt(len(flat)), -1)
+
+
 def _parts(report: Array, d: int) -> tuple[Array, Array, Array, Array]:
     """Return views of a report's centre, mu, rotation and covariance."""
     body = report[r.BODY : r.BODY + d * (d + 3)].reshape(-1, d)
-    covariance = report[r.BODY + d * (d + 3) :]
-    return body[0], body[2], body[3:], covariance.reshape(math.isqrt(len(covariance)), -1)
+    return body[0], body[2], body[3:], _covariance(report, d)
 
 
 class Fit:
@@ -66,8 +70,7 @@ class Fit:
     @property
     def own_covariance(self) -> Array:
         """Of the centre, then the radius or A's entries, along the shape's own axes."""
-        flat = self._report[r.BODY + self._d * (self._d + 3) :]
-        return flat.reshape(math.isqrt(len(flat)), -1)
+        return _covariance(self._report, self._d)
 
     covariance = own_covariance
 
