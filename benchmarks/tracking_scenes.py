@@ -85,7 +85,7 @@ class Scene:
     moving: Sequence[sim.Moving] = ()
     pose: Callable[[float], np.ndarray] | None = None
 
-    def scans(self, count: int, seed: int = 0, start: float = 0.0) -> Iterator[sim.Scan]:
+    def scans(self, count: int, seed: int = 0, start: float = 0.0) -> Iterator[sim.Sweep]:
         rng = np.random.default_rng(seed)
         things = [*self.moving] + [
             sim.Moving([sim.Sphere((0, 0, 0), self.radius, label)], path)

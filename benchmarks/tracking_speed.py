@@ -51,7 +51,7 @@ def _paths(case: Case) -> dict[str, Path3]:
     return {f'ball{k}': sines(place, (0.1, 0.1, 0.03), hertz) for k, place in enumerate(places)}
 
 
-def _message(case: Case, scan: sim.Scan) -> Any:
+def _message(case: Case, scan: sim.Sweep) -> Any:
     """Velodyne's rows are firings and Ouster's are rings. 'flat' keeps that order in one row."""
     points, times = scan.points, scan.times
     if case.layout == 'velodyne':

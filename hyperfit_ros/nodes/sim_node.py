@@ -103,7 +103,7 @@ class SimNode(Node):
             message = cloud_message(scan.points, scan.times, mount.layout, stamp, mount.frame)
             self._clouds[index].publish(message)
 
-    def _publish_truth(self, scan: sim.Scan, frame: str) -> None:
+    def _publish_truth(self, scan: sim.Sweep, frame: str) -> None:
         """Publish each body's pose at the time the sweep crossed it, and each other LIDAR's."""
         poses = {mount.frame: (scan.stamp, mount.pose) for mount in self._mounts[1:]}
         for name, (label, body) in self._bodies.items():

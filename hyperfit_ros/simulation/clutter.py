@@ -15,6 +15,8 @@ DECOYS = ('bollard', 'cube')
 """Things made to resemble the ball: a post with a domed top, and a ball-sized box on a stand."""
 SUPPORTS = ('stand', 'floor', 'chair', 'held', 'hand')
 """The ways in which `placed_ball` can carry a ball."""
+HELMET = (0.15, 0.13, 0.135)
+"""Semi-axes of the head of the kind 'helmeted', a person who appears only when asked for."""
 
 
 def _spot(azimuth: float, distance: float, height: float = FLOOR) -> np.ndarray:
@@ -42,6 +44,8 @@ def _thing(rng: np.random.Generator, kind: str, feet: np.ndarray, radius: float)
     match kind:
         case 'person':
             return person(feet, yaw, rng.uniform(1.2, 1.95))
+        case 'helmeted':
+            return person(feet, yaw, rng.uniform(1.2, 1.95), head=HELMET)
         case 'dummy':
             return _dummy(rng, feet)
         case 'pillar':
@@ -62,7 +66,8 @@ def _thing(rng: np.random.Generator, kind: str, feet: np.ndarray, radius: float)
             return [Cylinder(feet, dome, thickness), Sphere(dome, thickness)]
         case 'cube':
             return on_stand(Cuboid(top, radius * rng.uniform(1.2, 2.2, 3), random_rotation(rng)))
-    raise ValueError(f'expected one of {EVERYDAY + DECOYS}, got {kind!r}')
+    kinds = (*EVERYDAY, *DECOYS, 'helmeted')
+    raise ValueError(f'expected one of {kinds}, got {kind!r}')
 
 
 def cluttered(

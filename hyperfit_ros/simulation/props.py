@@ -33,19 +33,26 @@ def hand(ball: Sphere, side: ArrayLike, shoulder: ArrayLike) -> list[Shape]:
 
 
 def person(
-    feet: ArrayLike, yaw: float = 0.0, height: float = 1.75, holding: Sphere | None = None
+    feet: ArrayLike,
+    yaw: float = 0.0,
+    height: float = 1.75,
+    holding: Sphere | None = None,
+    head: ArrayLike | None = None,
 ) -> list[Shape]:
     """Return someone who stands at `feet` and faces along `yaw`, with any ball in both hands.
 
-    The head is nearly a sphere of radius 0.1 m. The ball itself is not in the result.
+    `head` gives the head's semi-axes in metres: forward, sideways and up. Without it, the head is
+    nearly a sphere of radius 0.1 m. The ball itself is not in the result.
     """
     facing, scale = turned(yaw), height / 1.75
+    if head is None:
+        head = scale**0.3 * np.array([0.1, 0.085, 0.115])
 
     def at(forward: float, left: float, up: float) -> np.ndarray:
         return np.array(feet) + scale * facing @ (forward, left, up)
 
     parts: list[Shape] = [
-        Ellipsoid(at(0.01, 0, 1.635), scale**0.3 * np.array([0.1, 0.085, 0.115]), facing),
+        Ellipsoid(at(0.01, 0, 1.635), head, facing),
         Cylinder(at(0, 0, 1.42), at(0, 0, 1.6), 0.055 * scale),
         Ellipsoid(at(0, 0, 1.17), scale * np.array([0.13, 0.19, 0.34]), facing),
         Ellipsoid(at(0, 0, 0.9), scale * np.array([0.125, 0.18, 0.17]), facing),

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hyperfit_ros.simulation.lidar import OS1_64, OS1_128, VLP_16, Hits, Lidar, Scan
+from hyperfit_ros.simulation.lidar import OS1_64, OS1_128, VLP_16, Hits, Lidar, Sweep
 from hyperfit_ros.simulation.props import FLOOR, person, room
 from hyperfit_ros.simulation.scenes import BALL
 from hyperfit_ros.simulation.shapes import Cylinder, Moving, Shape, Sphere, rigid, turned
@@ -55,7 +55,7 @@ class Rig:
     path: Callable[[float], np.ndarray] = waved
     clutter: Sequence[Shape] = ()
 
-    def scan(self, index: int, time: float, rng: np.random.Generator) -> Scan:
+    def scan(self, index: int, time: float, rng: np.random.Generator) -> Sweep:
         """Sweep one sensor from the true `time` on, and stamp the scan by its own clock."""
         mount, background = self.mounts[index], self._backgrounds[index]
         carried = [Sphere((0, 0, 0), self.radius, BALL), Cylinder((0, 0, 0), (0.3, 0, -1), 0.015)]
@@ -63,7 +63,7 @@ class Rig:
         scan = mount.lidar.scan(scene, rng, time, mount.pose, background=background)
         return scan._replace(stamp=time + mount.lateness)
 
-    def record(self, duration: float, rng: np.random.Generator) -> Iterator[tuple[Mount, Scan]]:
+    def record(self, duration: float, rng: np.random.Generator) -> Iterator[tuple[Mount, Sweep]]:
         """Yield every sensor's scans in the order in which they were made."""
         sweeps = [
             (float(time), index)

@@ -25,7 +25,7 @@ BALL, ELLIPSOID = 1, 2
 """Labels of the targets."""
 
 
-class View(NamedTuple):
+class Crop(NamedTuple):
     """The points in a box around one target, seen from the origin."""
 
     points: np.ndarray
@@ -52,7 +52,7 @@ class TargetScene:
     def radius(self) -> float:
         return max(self.semi_axes)
 
-    def view(self, rng: np.random.Generator) -> View:
+    def view(self, rng: np.random.Generator) -> Crop:
         center = (self.distance, 0, 0) + rng.uniform(-0.1, 0.1, 3)
         target: Ellipsoid = Sphere(center, self.radius, BALL)
         if min(self.semi_axes) < self.radius:
@@ -67,7 +67,7 @@ class TargetScene:
         inside = (np.abs(scan.points - center) <= half).all(axis=-1)
         on_target = (scan.labels == target.label) & ~scan.mixed
         points = scan.points[inside].astype(float)
-        return View(points, on_target[inside], target, center - half, center + half)
+        return Crop(points, on_target[inside], target, center - half, center + half)
 
 
 SPHERE_SCENES = (

@@ -48,7 +48,34 @@ class Shape:
             enter, leave = self._inside((origins - self.center) @ to_unit, directions @ to_unit)
             return np.where((enter > 0) & (enter <= leave), enter, np.inf)
 
+    def may_pass_within(
+        self, origins: np.ndarray, directions: np.ndarray, margin: float
+    ) -> np.ndarray:
+        """Return true for every ray that comes within `margin` of the solid, and a few more."""
+        to_unit = self.rotation / (self.semi_axes * (1 + margin / self.semi_axes.min()))
+        with np.errstate(invalid='ignore', divide='ignore'):
+            enter, leave = self._inside((origins - self.center) @ to_unit, directions @ to_unit)
+            return (leave > 0) & (enter <= leave)
+
+    def normals(self, points: np.ndarray) -> np.ndarray:
+        """Return the outward unit normals at (..., 3) points of the surface."""
+        to_unit = self.rotation / self.semi_axes
+        normals = self._outward((points - self.center) @ to_unit) @ to_unit.T
+        return normals / np.sqrt(_dot(normals, normals))[..., None]
+
+    def incidence(
+        self, origins: np.ndarray, directions: np.ndarray, ranges: np.ndarray
+    ) -> np.ndarray:
+        """Return the cosine of incidence of rays that `hit` at `ranges`; zero for a miss."""
+        with np.errstate(invalid='ignore'):
+            normals = self.normals(origins + ranges[..., None] * directions)
+            return np.where(np.isfinite(ranges), np.abs(_dot(normals, directions)), 0.0)
+
     def _inside(self, starts: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        raise NotImplementedError
+
+    def _outward(self, points: np.ndarray) -> np.ndarray:
+        """Return normals of any length at points on the unit solid."""
         raise NotImplementedError
 
 
@@ -67,6 +94,9 @@ class Ellipsoid(Shape):
 
     def _inside(self, starts: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return _inside_unit_ball(starts, steps)
+
+    def _outward(self, points: np.ndarray) -> np.ndarray:
+        return points
 
 
 class Sphere(Ellipsoid):
@@ -96,6 +126,10 @@ class Cylinder(Shape):
         ends = _inside_slab(starts[..., 2], steps[..., 2])
         return np.maximum(side[0], ends[0]), np.minimum(side[1], ends[1])
 
+    def _outward(self, points: np.ndarray) -> np.ndarray:
+        on_end = points[..., 2] ** 2 > _dot(points[..., :2], points[..., :2])
+        return points * np.where(on_end[..., None], (0, 0, 1), (1, 1, 0))
+
 
 class Cuboid(Shape):
     """A box with edge lengths `size`."""
@@ -109,6 +143,9 @@ class Cuboid(Shape):
         enter, leave = _inside_slab(starts, steps)
         return enter.max(axis=-1), leave.min(axis=-1)
 
+    def _outward(self, points: np.ndarray) -> np.ndarray:
+        return points * np.eye(3)[np.abs(points).argmax(axis=-1)]
+
 
 class Plane(Shape):
     """An endless plane through `point`, seen from both sides."""
@@ -116,6 +153,9 @@ class Plane(Shape):
     def __init__(self, point: ArrayLike, normal: ArrayLike, label: int = 0) -> None:
         super().__init__(point, [1, 1, 1], frame_along(normal), label)
         self.reach = np.inf
+
+    def normals(self, points: np.ndarray) -> np.ndarray:
+        return np.broadcast_to(self.rotation[:, 2], points.shape)
 
     def _inside(self, starts: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         crossing = -starts[..., 2] / steps[..., 2]
