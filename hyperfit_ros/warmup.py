@@ -8,6 +8,8 @@ from contextlib import contextmanager
 import numpy as np
 from numba.core import event
 
+from hyperfit_ros import interrupts
+
 MESSAGE = 'Compiling the numerical kernels. This takes up to a minute, and only the first time.'
 
 
@@ -24,10 +26,26 @@ class _Announcer(event.Listener):
         pass
 
 
+class _CompilerPasses(event.Listener):
+    """Numba takes its lock for each pass, and between two passes it is safe to raise."""
+
+    def on_start(self, _: event.Event) -> None:
+        interrupts.enter_compiler()
+
+    def on_end(self, _: event.Event) -> None:
+        interrupts.leave_compiler()
+
+
 @contextmanager
 def announcing(say: Callable[[str], None]) -> Iterator[None]:
-    """Call `say` once if a kernel has to be compiled within the block, and not just loaded."""
-    with event.install_listener('numba:compile', _Announcer(say)):
+    """Call `say` once if a kernel has to be compiled within the block, and not just loaded.
+
+    The block also lets `interrupts.interrupt` stop a compilation.
+    """
+    with (
+        event.install_listener('numba:compile', _Announcer(say)),
+        event.install_listener('numba:compiler_lock', _CompilerPasses()),
+    ):
         yield
 
 

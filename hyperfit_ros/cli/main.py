@@ -10,6 +10,7 @@ import click
 
 from hyperfit_ros import __version__
 from hyperfit_ros.errors import FitError, InputError
+from hyperfit_ros.interrupts import handling_ctrl_c
 
 COMMANDS = ('demo', 'fit', 'find', 'track', 'mag', 'extrinsics')
 """Each is the `command` of the module of that name, which imports NumPy only when it runs."""
@@ -26,7 +27,8 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with handling_ctrl_c():
+                return super().invoke(ctx)
         except BrokenPipeError:
             raise  # click ends quietly when the reader of a pipe has left
         except (FitError, InputError, OSError) as error:

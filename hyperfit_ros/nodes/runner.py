@@ -11,6 +11,7 @@ from rclpy.logging import get_logger
 from rclpy.node import Node
 
 from hyperfit_ros.errors import InputError
+from hyperfit_ros.interrupts import interrupt
 from hyperfit_ros.io.memory import keep_freed_memory
 
 
@@ -35,7 +36,7 @@ def run(create: Callable[[], Node]) -> None:
         nonlocal stopping
         first, stopping = not stopping, True
         if first and node is None:
-            raise KeyboardInterrupt
+            interrupt()
 
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, stop)
@@ -44,7 +45,8 @@ def run(create: Callable[[], Node]) -> None:
         _init()
         node = create()
         gc.freeze()  # A full collection of Numba's objects takes longer than a scan period.
-        rclpy.spin(node)
+        if not stopping:
+            rclpy.spin(node)
     except BaseException as error:
         if stopping:
             return
