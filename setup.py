@@ -3,7 +3,7 @@ from glob import glob
 from setuptools import find_packages, setup
 
 PACKAGE = 'hyperfit_ros'
-NODES = ['tracker_node', 'mag_calibration_node', 'lidar_calibration_node', 'sim_node']
+NODES = ['tracker', 'mag_calibration', 'lidar_calibration', 'sim']
 
 
 def ros_wheels(rclpy, interfaces):
@@ -52,7 +52,7 @@ setup(
     entry_points={
         'console_scripts': [
             f'hyperfit = {PACKAGE}.cli.main:main',
-            *(f'{node} = {PACKAGE}.nodes.{node}:main' for node in NODES),
+            *(f'{node}_node = {PACKAGE}.nodes.{node}.node:main' for node in NODES),
         ],
     },
     zip_safe=False,

@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks.report import table
 from hyperfit_ros import simulation as sim
 from hyperfit_ros.io.memory import keep_freed_memory
-from hyperfit_ros.nodes.processes import (
+from hyperfit_ros.nodes.common.processes import (
     private_domain,
     start_node,
     stop_node,
@@ -90,7 +90,7 @@ class Client:
 
 
 def lap_of_clouds(lidar, layout):
-    from hyperfit_ros.nodes.cloud_message import cloud_message
+    from hyperfit_ros.nodes.sim.cloud_message import cloud_message
 
     rng, turn = np.random.default_rng(1), 2 * np.pi / (LOOP * lidar.period)
     ball = sim.Moving(
@@ -159,6 +159,6 @@ def run(quick):
 
 
 if __name__ == '__main__':
-    from hyperfit_ros.nodes import runner
+    from hyperfit_ros.nodes.common import runner
 
     runner.run(receiver)

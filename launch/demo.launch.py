@@ -1,6 +1,6 @@
 """Track a simulated ball and ellipsoid: ros2 launch hyperfit_ros demo.launch.py rviz:=true"""
 
-from hyperfit_ros.nodes.launching import launch_node
+from hyperfit_ros.nodes.common.launching import launch_node
 
 
 def generate_launch_description():

@@ -1,7 +1,7 @@
 """Calibrate LIDARs from a moved ball: topics:=[/front/points,/rear/points] radius:=0.25."""
 
-from hyperfit_ros.nodes.launching import launch_node
-from hyperfit_ros.nodes.lidar_settings import SETTINGS
+from hyperfit_ros.nodes.common.launching import launch_node
+from hyperfit_ros.nodes.lidar_calibration.settings import SETTINGS
 from launch import LaunchDescription
 
 

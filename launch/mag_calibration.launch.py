@@ -2,8 +2,8 @@
 
 from launch.launch_description import LaunchDescription
 
-from hyperfit_ros.nodes.launching import launch_node
-from hyperfit_ros.nodes.mag_settings import SETTINGS
+from hyperfit_ros.nodes.common.launching import launch_node
+from hyperfit_ros.nodes.mag_calibration.settings import SETTINGS
 
 
 def generate_launch_description() -> LaunchDescription:

@@ -1,7 +1,7 @@
 """Track targets: ros2 launch hyperfit_ros tracker.launch.py points:=/ouster/points radius:=0.15"""
 
-from hyperfit_ros.nodes.launching import launch_node
-from hyperfit_ros.nodes.tracker_settings import FRAME, PUBLISH_TF, TARGET_SETTINGS
+from hyperfit_ros.nodes.common.launching import launch_node
+from hyperfit_ros.nodes.tracker.settings import FRAME, PUBLISH_TF, TARGET_SETTINGS
 from hyperfit_ros.settings import RELIABILITY
 
 

@@ -44,7 +44,7 @@ def command():
 def node():
     from rclpy.node import Node
 
-    from hyperfit_ros.nodes.runner import run
+    from hyperfit_ros.nodes.common.runner import run
 
     def create():
         made = Node('compiling')

@@ -9,7 +9,10 @@ import yaml
 
 import hyperfit_ros
 from hyperfit_ros import limits
-from hyperfit_ros.nodes import lidar_settings, mag_settings, sim_settings, tracker_settings
+from hyperfit_ros.nodes.lidar_calibration import settings as lidar_settings
+from hyperfit_ros.nodes.mag_calibration import settings as mag_settings
+from hyperfit_ros.nodes.sim import settings as sim_settings
+from hyperfit_ros.nodes.tracker import settings as tracker_settings
 from hyperfit_ros.settings import markdown_table
 
 ROOT = Path(__file__).parents[1]

@@ -32,7 +32,7 @@ def command(two_lidars: bool, duration: int, plot: Path | None) -> None:
             "the demo needs ROS 2: source one, or install this package's ros-wheels extra"
         )
     from hyperfit_ros.cli import demo_runs
-    from hyperfit_ros.nodes.demo_session import session
+    from hyperfit_ros.nodes.demo.session import session
     from hyperfit_ros.warmup import warm_up
 
     plot = plot or Path('hyperfit_demo.png')

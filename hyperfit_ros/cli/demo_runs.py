@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from hyperfit_ros.cli import demo_plots
 from hyperfit_ros.io import calibration_file
-from hyperfit_ros.nodes.demo_session import Session
+from hyperfit_ros.nodes.demo.session import Session
 from hyperfit_ros.simulation.magnetometer import Magnetometer
 from hyperfit_ros.simulation.rig import MOUNTS, Rig
 from hyperfit_ros.simulation.shapes import rigid

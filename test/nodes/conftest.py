@@ -7,13 +7,13 @@ import pytest
 os.environ['ROS_PYTHON_CHECK_FIELDS'] = '1'
 
 if find_spec('rclpy') is None:
-    collect_ignore_glob = ['test_*.py']
+    collect_ignore_glob = ['*/test_*.py']
 
 
 @pytest.fixture
 def ros(tmp_path, monkeypatch):
     """A ROS domain for one test, with its own ROS_HOME."""
-    from hyperfit_ros.nodes.processes import private_domain
+    from hyperfit_ros.nodes.common.processes import private_domain
     from test.nodes.harness import Ros
 
     monkeypatch.setenv('ROS_HOME', str(tmp_path / 'ros_home'))

@@ -15,7 +15,7 @@ from rclpy.parameter import Parameter
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from std_srvs.srv import Trigger
 
-from hyperfit_ros.nodes.processes import ros_arguments, start_node, stop_node
+from hyperfit_ros.nodes.common.processes import ros_arguments, start_node, stop_node
 
 ROOT = Path(__file__).parents[2]
 TIMEOUT = 30.0

@@ -1,0 +1,1 @@
+"""What the nodes share: parameters, endpoints, diagnostics, markers, and how they are started."""

@@ -1,0 +1,1 @@
+"""sim_node: simulated sensors with their truth."""

@@ -1,0 +1,1 @@
+"""tracker_node: point clouds in, the poses of spheres and ellipsoids out."""
