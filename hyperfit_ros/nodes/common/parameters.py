@@ -16,17 +16,43 @@ from hyperfit_ros.settings import Setting
 Values = Mapping[str, Any]
 
 
+class ConfigurableNode(Node):
+    """A node that knows which parameter names it was given, so that `Parameters` can check them.
+
+    rclpy shows those names in one public way: asked to, its constructor passes them all to
+    `declare_parameters`. That call is only noted here, since it would refuse an empty list.
+    """
+
+    def __init__(self, name: str, **options: Any) -> None:
+        self.given_parameters: list[str] = []
+        self._constructed = False
+        super().__init__(
+            name,
+            # Lets a misspelled change reach our own check. rclpy's refusal may not name it.
+            allow_undeclared_parameters=True,
+            automatically_declare_parameters_from_overrides=True,
+            **options,
+        )
+        self._constructed = True
+
+    def declare_parameters(
+        self, namespace: str, parameters: Any, ignore_override: bool = False
+    ) -> list[Parameter]:
+        if ignore_override and not self._constructed:
+            self.given_parameters += [name for name, *_ in parameters]
+            return []
+        return super().declare_parameters(namespace, parameters, ignore_override)
+
+
 class Parameters(Values):
     """The checked values of a node's settings, by name. A bad one raises ValueError."""
 
-    def __init__(self, node: Node, settings: Iterable[Setting]) -> None:
+    def __init__(self, node: ConfigurableNode, settings: Iterable[Setting]) -> None:
         self._node = node
         self._settings: dict[str, Setting] = {}
         self._values: dict[str, Any] = {}
         self._apply: Callable[[Values], None] = lambda values: None
         self._declaring = False
-        # Lets a misspelled name reach `_on_set`. rclpy's own refusal does not always name it.
-        node._allow_undeclared_parameters = True
         node.add_on_set_parameters_callback(self._on_set)
         self.declare(settings)
 
@@ -51,7 +77,7 @@ class Parameters(Values):
 
     def unknown(self) -> str:
         """Name the parameters that were given but do not exist, or return ''."""
-        return self._name_unknown(self._node._parameter_overrides)
+        return self._name_unknown(self._node.given_parameters)
 
     def statuses(self) -> list[Status]:
         """Return a warning about unknown parameters, if there are any."""

@@ -66,7 +66,7 @@ class Input:
         steady_timer(node, POLL_PERIOD, self._match_publishers)
 
     def refuse(self, reason: str) -> None:
-        """Count a message that could not be used, and log each reason once in a spell."""
+        """Count a message that could not be used, and log each reason once while refusals last."""
         if time.monotonic() - self._refused_at > SILENCE:
             self._logged.clear()
         self.refused += 1
@@ -146,6 +146,8 @@ class CloudInput(Input):
     """A PointCloud2 topic, which also counts the clouds that go missing.
 
     With `newest_only`, clouds that queued up while the node was busy give way to the newest.
+    rclpy cannot look into its queue, so a cloud is held until one spin of the executor brings no
+    newer one. A cloud that comes on time has none behind it, and is spared that delay.
     """
 
     _silence_advice = f': it is paused, or its clouds are being lost; {_PROFILE_ADVICE}'
@@ -167,6 +169,13 @@ class CloudInput(Input):
         self._stamp = np.inf
         self._intervals: deque[float] = deque(maxlen=LOSS_WINDOW)
         self._missing: deque[int] = deque(maxlen=LOSS_WINDOW)
+        # A lag is the steady clock less a cloud's stamp. The usual one is that of the last cloud
+        # which had none behind it, and a cloud within half a period of that is on time.
+        self._usual_lag, self._lag_tolerance = np.inf, 0.0
+        self._held: PointCloud2 | None = None
+        self._held_stamps: list[float] = []
+        self._held_before_spin = 0
+        self._next_spin = node.create_guard_condition(self._after_spin)
 
     def skip(self, count: int = 1) -> None:
         """Count clouds that were passed over for a newer one."""
@@ -174,16 +183,41 @@ class CloudInput(Input):
         self._skipped_at = time.monotonic()
 
     def _receive(self, message: PointCloud2) -> None:
-        stamps = [seconds(message.header.stamp)]
-        while self._newest_only and len(stamps) < self._depth and (newer := self._take()):
-            message = newer
-            stamps.append(seconds(message.header.stamp))
-            self.received += 1
-            self.skip()
+        stamp = seconds(message.header.stamp)
+        lag = time.monotonic() - stamp
+        on_time = abs(lag - self._usual_lag) < self._lag_tolerance
+        if not self._newest_only or (on_time and not self._held_stamps):
+            super()._receive(message)
+            self._count_gap(stamp, overflowed=False)
+            return
+        self._held, self._usual_lag = message, lag
+        self._held_stamps.append(stamp)
+        if len(self._held_stamps) == self._depth:
+            self._release()
+        elif len(self._held_stamps) == 1:
+            self._wait_one_spin()
+
+    def _wait_one_spin(self) -> None:
+        self._held_before_spin = len(self._held_stamps)
+        self._next_spin.trigger()
+
+    def _after_spin(self) -> None:
+        """The executor serves subscriptions before guards, so a queued cloud is held by now."""
+        if len(self._held_stamps) > self._held_before_spin:
+            self._wait_one_spin()
+        elif self._held_stamps:
+            self._release()
+
+    def _release(self) -> None:
+        """Hand on the newest held cloud, and count the others as skipped."""
+        message, stamps = self._held, self._held_stamps
+        self._held, self._held_stamps = None, []
+        if older := len(stamps) - 1:
+            self.received += older
+            self.skip(older)
         super()._receive(message)
-        overflowed = 1 < len(stamps) == self._depth
         for stamp in stamps:
-            self._count_gap(stamp, overflowed)
+            self._count_gap(stamp, overflowed=1 < len(stamps) == self._depth)
 
     def _match_publishers(self) -> None:
         super()._match_publishers()
@@ -191,11 +225,6 @@ class CloudInput(Input):
             self._stamp = np.inf
             self._intervals.clear()
             self._missing.clear()
-
-    def _take(self) -> PointCloud2 | None:
-        with self._subscription.handle:
-            taken = self._subscription.handle.take_message(PointCloud2, False)
-        return taken and taken[0]
 
     def _period(self) -> float:
         """Return the lower quartile of the intervals, which lost clouds only lengthen."""
@@ -206,7 +235,9 @@ class CloudInput(Input):
         if interval <= 0:
             return
         self._intervals.append(interval)
-        missing = max(round(interval / self._period()) - 1, 0)
+        period = self._period()
+        self._lag_tolerance = period / 2
+        missing = max(round(interval / period) - 1, 0)
         if overflowed:
             self.skip(missing)
         elif missing < LOSS_WINDOW:  # A longer gap is a pause.

@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from rclpy.node import Node
 from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Header
 
@@ -22,7 +21,7 @@ from hyperfit_ros.io.cloud import view_cloud
 from hyperfit_ros.nodes.common.diagnostics import OK, WARN, Diagnostics, Status
 from hyperfit_ros.nodes.common.endpoints import steady_timer, trigger
 from hyperfit_ros.nodes.common.markers import MarkerPublisher
-from hyperfit_ros.nodes.common.parameters import Parameters
+from hyperfit_ros.nodes.common.parameters import ConfigurableNode, Parameters
 from hyperfit_ros.nodes.common.runner import run
 from hyperfit_ros.nodes.common.storage import calibration_path
 from hyperfit_ros.nodes.common.subscriptions import CloudInput
@@ -37,7 +36,7 @@ _SOLVER_REST = 4.0  # times the length of a solve, which leaves the interpreter 
 _GOOD_TRANSLATION, _GOOD_ROTATION = 0.002, np.radians(0.05)
 
 
-class LidarCalibrationNode(Node):
+class LidarCalibrationNode(ConfigurableNode):
     """Collects from start-up on, and solves in a second thread to report progress."""
 
     def __init__(self, **options: Any) -> None:

@@ -7,7 +7,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
-from rclpy.node import Node
 from sensor_msgs.msg import MagneticField
 from std_msgs.msg import Header
 
@@ -20,7 +19,7 @@ from hyperfit_ros.nodes.common.diagnostics import ERROR, OK, WARN, Diagnostics, 
 from hyperfit_ros.nodes.common.endpoints import publisher, steady_timer, trigger
 from hyperfit_ros.nodes.common.markers import MarkerPublisher
 from hyperfit_ros.nodes.common.messages import vector
-from hyperfit_ros.nodes.common.parameters import Parameters
+from hyperfit_ros.nodes.common.parameters import ConfigurableNode, Parameters
 from hyperfit_ros.nodes.common.runner import run
 from hyperfit_ros.nodes.common.storage import calibration_path
 from hyperfit_ros.nodes.common.subscriptions import Input
@@ -34,7 +33,7 @@ QUEUE_DEPTH = 2000
 """Five seconds at 400 Hz, so that nothing is dropped while ~/save fits and writes."""
 
 
-class MagCalibrationNode(Node):
+class MagCalibrationNode(ConfigurableNode):
     """Collects in the callback and refits in a worker thread, so that samples never wait."""
 
     def __init__(self, **options: Any) -> None:

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from builtin_interfaces.msg import Time
 from geometry_msgs.msg import Pose, PoseStamped
-from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import MagneticField, PointCloud2
 from std_msgs.msg import Header
@@ -17,7 +16,7 @@ from std_msgs.msg import Header
 from hyperfit_ros import simulation as sim
 from hyperfit_ros.nodes.common.endpoints import publisher
 from hyperfit_ros.nodes.common.messages import point, quaternion, seconds, shifted, vector
-from hyperfit_ros.nodes.common.parameters import Parameters
+from hyperfit_ros.nodes.common.parameters import ConfigurableNode, Parameters
 from hyperfit_ros.nodes.common.runner import run
 from hyperfit_ros.nodes.sim.cloud_message import cloud_message
 from hyperfit_ros.nodes.sim.settings import SETTINGS
@@ -27,7 +26,7 @@ from hyperfit_ros.simulation.rig import MOUNTS, Mount, Rig
 MAG_QUEUE = 200
 
 
-class SimNode(Node):
+class SimNode(ConfigurableNode):
     """Publishes a ray-cast scene in step with the node's clock."""
 
     def __init__(self, **options: Any) -> None:

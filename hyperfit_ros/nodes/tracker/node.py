@@ -9,14 +9,13 @@ from importlib import import_module
 from typing import Any
 
 from geometry_msgs.msg import PointStamped
-from rclpy.node import Node
 from std_msgs.msg import Header
 
 from hyperfit_ros.limits import MAX_TARGETS
 from hyperfit_ros.nodes.common.diagnostics import OK, WARN, Diagnostics, Status
 from hyperfit_ros.nodes.common.endpoints import steady_timer, subscription, trigger
 from hyperfit_ros.nodes.common.messages import seconds, shifted
-from hyperfit_ros.nodes.common.parameters import Parameters, Values
+from hyperfit_ros.nodes.common.parameters import ConfigurableNode, Parameters, Values
 from hyperfit_ros.nodes.common.runner import run
 from hyperfit_ros.nodes.common.subscriptions import SILENCE
 from hyperfit_ros.nodes.tracker import frames
@@ -31,7 +30,7 @@ CLICK_PATIENCE = 3.0
 """Seconds for which a clicked point waits for its transform."""
 
 
-class TrackerNode(Node):
+class TrackerNode(ConfigurableNode):
     """Fits and tracks targets in point clouds."""
 
     def __init__(self, **options: Any) -> None:

@@ -1,4 +1,5 @@
 import sys
+import time
 
 import pytest
 from sensor_msgs.msg import PointCloud2
@@ -99,6 +100,20 @@ def test_newest_cloud_wins_and_skips_are_counted(ros, backlog):
     assert stamps == [100, 101, 102, 102 + backlog]
     status = trouble(ros, source, 'overloaded')
     assert (status.values['skipped'], status.values['lost']) == (backlog - 1, 0)
+
+
+def test_steady_stream_is_used_whole_until_the_node_stalls(ros):
+    stamps, sent = [], []
+    source = CloudInput(ros.node, 'points', lambda m: stamps.append(seconds(m.header.stamp)))
+    publisher = ros.publisher(PointCloud2, 'points')
+    for index in range(10):
+        time.sleep(0.05)
+        sent.append(time.monotonic())
+        publisher.publish(cloud(sent[-1]))
+        if not 4 <= index < 7:  # Meanwhile the node does not spin.
+            ros.wait(lambda: source.received == len(sent))
+    assert stamps == pytest.approx(sent[:4] + sent[7:], abs=1e-6)
+    assert source.skipped == 3
 
 
 def test_refusals_are_counted_and_each_reason_is_logged_once(ros, capfd):

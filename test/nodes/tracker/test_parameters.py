@@ -23,6 +23,15 @@ def test_integers_serve_for_reals_and_a_typo_is_named(ros):
     assert status.level == WARN
 
 
+def test_given_parameters_keep_their_descriptions_and_unknown_ones_are_not_declared(ros):
+    given = {**RADIUS, 'targets.ball.semi_axes': [], 'use_sim_time': True, 'colour': 'red'}
+    node = ros.add(TrackerNode, given)
+    assert node.describe_parameter('targets.ball.radius').description.startswith('Known radius')
+    assert node.get_parameter('use_sim_time').value is True
+    assert not node.has_parameter('colour')
+    assert node.settings.unknown() == "unknown parameter 'colour'"
+
+
 @pytest.mark.parametrize(
     ('given', 'message'),
     [
