@@ -1,4 +1,8 @@
-"""Settings, each declared once: this feeds the ROS parameter, the launch argument and the docs."""
+"""Settings, each declared once with its unit, range and meaning.
+
+That declaration feeds the ROS parameter, the launch argument, the command-line option and the
+docs. This module holds the settings that several nodes or commands share.
+"""
 
 from __future__ import annotations
 
@@ -26,6 +30,9 @@ class Setting:
     above: float | None = None
     at_least: float | None = None
     at_most: float | None = None
+    may_be_infinite: bool = False
+    ascending: bool = False
+    """Whether no number of the list may be less than the one before."""
     choices: tuple[str, ...] = ()
     live: bool = False
     """Whether it can change while the node runs."""
@@ -45,7 +52,7 @@ class Setting:
         if self.length == ANY_LENGTH:
             noun = 'a list of names' if self.kind is str else f'a list of {noun}s'
         elif self.length:
-            noun = f'{self.length} {noun}s'
+            noun = f'{self.length} {"ascending " * self.ascending}{noun}s'
         elif self.kind in (float, int):
             noun = f'a {noun}'
         limits = {'>': self.above, '≥': self.at_least, '≤': self.at_most}
@@ -64,6 +71,8 @@ class Setting:
             items = [self._parse_item(item) for item in value]
             if items and self.length not in (ANY_LENGTH, len(items)):
                 raise ValueError
+            if self.ascending and items != sorted(items):
+                raise ValueError
         except (TypeError, ValueError, OverflowError):
             shown = list(value) if hasattr(value, 'tolist') else value
             raise ValueError(f'{self.name} must be {self.expected}; got {shown!r}') from None
@@ -79,7 +88,8 @@ class Setting:
         number = float(value)
         if (
             isinstance(value, bool)
-            or not math.isfinite(number)
+            or math.isnan(number)
+            or (math.isinf(number) and not self.may_be_infinite)
             or number != self.kind(number)
             or (self.above is not None and number <= self.above)
             or (self.at_least is not None and number < self.at_least)
@@ -107,11 +117,37 @@ def _size(name: str, meaning: str, length: int | None = None) -> Setting:
     return Setting(name, float, meaning, unit='m', length=length, above=0, live=True, group='size')
 
 
+def _bounds(name: str, meaning: str) -> Setting:
+    return replace(_size(name, meaning, 2), ascending=True)
+
+
+def _corner(name: str, side: str) -> Setting:
+    meaning = (
+        f"{side} corner of the box that the target's centre must lie in. Unset, it is at infinity."
+    )
+    return Setting(name, float, meaning, unit='m', length=3, may_be_infinite=True, live=True)
+
+
 RADIUS = _size('radius', 'Known radius of a sphere.')
-RADIUS_RANGE = _size('radius_range', 'Least and greatest radius of a sphere of unknown size.', 2)
+RADIUS_RANGE = _bounds('radius_range', 'Least and greatest radius of a sphere of unknown size.')
 SEMI_AXES = _size('semi_axes', 'Known semi-axes of an ellipsoid.', 3)
-SEMI_AXIS_RANGE = _size(
-    'semi_axis_range', 'Least and greatest semi-axis of an ellipsoid of unknown size.', 2
+SEMI_AXIS_RANGE = _bounds(
+    'semi_axis_range', 'Least and greatest semi-axis of an ellipsoid of unknown size.'
+)
+ROI_MIN, ROI_MAX = _corner('roi.min', 'Lower'), _corner('roi.max', 'Upper')
+NOMINAL_RADIUS = replace(
+    RADIUS, meaning='Nominal radius of the ball, which is then measured.', live=False
+)
+CALIBRATION_TOPICS = Setting(
+    'topics', str, 'Two or more cloud topics; the first is the reference.', length=ANY_LENGTH
+)
+FIELD_STRENGTH = Setting(
+    'field_strength',
+    float,
+    "The Earth's total field on site, to which new calibrations are scaled; if unset, the "
+    "sensor's mean gain is kept.",
+    unit='T',
+    above=0,
 )
 RELIABILITY = Setting(
     'reliability',

@@ -1,6 +1,7 @@
-"""The reference page and the shipped files agree with the code."""
+"""The reference pages and the shipped files agree with the code."""
 
 import re
+from importlib import import_module
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -27,6 +28,23 @@ def test_page_holds_each_nodes_parameter_table(settings):
     table = markdown_table(settings)
     if table not in PAGE:
         pytest.fail(f'docs/reference.md should hold this table:\n\n{table}', pytrace=False)
+
+
+def option_table(name):
+    """A command's options, but for --json and --plot, which the page describes once."""
+    lines = ['| Option | Meaning |', '|---|---|']
+    for option in import_module(f'hyperfit_ros.cli.{name}').command.params:
+        if option.param_type_name == 'option' and option.opts[0] not in ('--json', '--plot'):
+            usage = f'{option.opts[0]} {option.metavar or ""}'.strip().replace('|', r'\|')
+            lines.append(f'| `{usage}` | {option.help} |')
+    return '\n'.join(lines)
+
+
+@pytest.mark.parametrize('name', ['fit', 'track', 'mag', 'extrinsics', 'demo'])
+def test_command_page_holds_each_commands_option_table(name):
+    table = option_table(name)
+    if table not in (ROOT / 'docs' / 'cli.md').read_text(encoding='utf-8'):
+        pytest.fail(f'docs/cli.md should hold this table:\n\n{table}', pytrace=False)
 
 
 def test_page_names_every_public_call_and_limit():

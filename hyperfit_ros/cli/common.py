@@ -1,10 +1,9 @@
-"""Options and output that the commands share. Importing this loads nothing heavy."""
+"""The files and output that the commands share. Importing this loads nothing heavy."""
 
 from __future__ import annotations
 
 import json
-import math
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,27 +21,24 @@ _PICTURE_SUFFIXES = ('.png', '.svg', '.pdf', '.jpg', '.jpeg')
 
 
 class Command(click.Command):
-    """A command whose options in `variadic` take a varying number of values.
+    """A command whose `multiple` options take a varying number of values.
 
-    Declare such an option with `multiple=True`: `--topics a b` is read as `--topics a --topics b`.
+    `--topics a b` is read as `--topics a --topics b`.
     """
 
-    def __init__(self, *args: Any, variadic: Collection[str] = (), **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self.variadic = {'--radius', *variadic}
-
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        variadic = {param.opts[0]: param for param in self.params if param.multiple}
         spread: list[str] = []
-        option = None
+        option = ''
         for word in args:
             is_number = _is_number(word)
             if word.startswith('-') and not is_number:
                 option = word.partition('=')[0]
-            elif option in self.variadic and spread[-1] != option:
-                if is_number or (option != '--radius' and not _is_input(word)):
-                    spread.append(str(option))
+            elif option in variadic and spread[-1] != option:
+                if is_number or (variadic[option].type is click.STRING and not _is_input(word)):
+                    spread.append(option)
                 else:
-                    option = None
+                    option = ''
             spread.append(word)
         return super().parse_args(ctx, spread)
 
@@ -59,29 +55,6 @@ def _is_input(word: str) -> bool:
     """Whether a word after a list of topics or columns is the file or bag instead."""
     path = Path(word)
     return path.is_file() or any(any(path.glob(f'*.{kind}')) for kind in ('mcap', 'db3', 'zstd'))
-
-
-def _to_radius(
-    ctx: click.Context, param: click.Parameter, values: tuple[float, ...]
-) -> float | tuple[float, ...] | None:
-    if len(values) > 2 or not all(0 < value < math.inf for value in values):
-        raise click.BadParameter('expected a positive radius, or the least and the greatest')
-    if len(values) == 2 and values[0] >= values[1]:
-        raise click.BadParameter('the least radius comes first, and must be below the greatest')
-    return values[0] if len(values) == 1 else values or None
-
-
-def radius_option(required: bool = True) -> Callable[[Any], Any]:
-    """`--radius R [RMAX]`, given to the function as a number or a pair. Needs `cls=Command`."""
-    return click.option(
-        '--radius',
-        type=float,
-        multiple=True,
-        required=required,
-        callback=_to_radius,
-        metavar='R [RMAX]',
-        help='The known radius in metres, or bounds on an estimated one.',
-    )
 
 
 def _to_picture(ctx: click.Context, param: click.Parameter, path: Path | None) -> Path | None:

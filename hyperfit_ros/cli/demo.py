@@ -8,18 +8,18 @@ from pathlib import Path
 import click
 
 from hyperfit_ros.cli.common import note, plot_option
+from hyperfit_ros.cli.options import option
+from hyperfit_ros.settings import Setting
+
+TWO_LIDARS = Setting('two_lidars', bool, 'Calibrate two LIDARs from a waved ball instead.')
+DURATION = Setting(
+    'duration', int, 'How long to run.', default=10, unit='s', at_least=1, at_most=600
+)
 
 
 @click.command()
-@click.option('--two-lidars', is_flag=True, help='Calibrate two LIDARs from a waved ball instead.')
-@click.option(
-    '--duration',
-    type=click.IntRange(1, 600),
-    default=10,
-    show_default=True,
-    metavar='SECONDS',
-    help='How long to run.',
-)
+@option(TWO_LIDARS)
+@option(DURATION, 'SECONDS')
 @plot_option
 def command(two_lidars: bool, duration: int, plot: Path | None) -> None:
     """Run the nodes on simulated sensors, against the truth.

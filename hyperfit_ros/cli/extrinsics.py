@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 
 import click
 
-from hyperfit_ros.cli import common
+from hyperfit_ros.cli import common, options
+from hyperfit_ros.settings import CALIBRATION_TOPICS, NOMINAL_RADIUS
 
 
-@click.command('extrinsics', cls=common.Command, variadic=['--topics'])
+@click.command('extrinsics', cls=common.Command)
 @click.argument('bag', type=common.INPUT)
-@click.option(
-    '--topics',
-    multiple=True,
-    metavar='REFERENCE OTHER...',
-    help='Two or more cloud topics. Poses are given in the frame of the first.',
-)
-@common.radius_option()
+@options.option(replace(CALIBRATION_TOPICS, default=()), 'REFERENCE OTHER...')
+@options.radius_option(NOMINAL_RADIUS)
 @click.option('--output', type=common.OUTPUT, metavar='FILE.yaml', help='Save the calibration.')
 @common.json_option
 @common.plot_option

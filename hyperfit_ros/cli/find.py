@@ -10,9 +10,9 @@ from hyperfit_ros.cli import common, options
 from hyperfit_ros.errors import InputError
 
 
-@click.command('find', cls=common.Command, variadic=['--columns'])
+@click.command('find', cls=common.Command)
 @click.argument('file', type=common.INPUT)
-@common.radius_option()
+@options.radius_option()
 @options.origin_option
 @options.columns_option
 @common.json_option

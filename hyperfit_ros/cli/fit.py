@@ -10,6 +10,7 @@ import click
 
 from hyperfit_ros.cli import common, options
 from hyperfit_ros.errors import FitError
+from hyperfit_ros.settings import Setting
 
 if TYPE_CHECKING:
     import numpy as np
@@ -17,16 +18,19 @@ if TYPE_CHECKING:
 # Points that span this many radii are a whole scene, in which detection beats a plain fit.
 _SCENE = 20
 
-
-@click.command('fit', cls=common.Command, variadic=['--columns'])
-@click.argument('file', type=common.INPUT)
-@click.option(
-    '--shape',
-    type=click.Choice(['sphere', 'ellipsoid'], case_sensitive=False),
-    help='By default a sphere, unless semi-axes are given.',
+SHAPE = Setting(
+    'shape',
+    str,
+    'A sphere by default, or an ellipsoid if semi-axes are given.',
+    choices=('sphere', 'ellipsoid'),
 )
+
+
+@click.command('fit', cls=common.Command)
+@click.argument('file', type=common.INPUT)
+@options.option(SHAPE)
 @options.size_options
-@options.roi_option
+@options.roi_option('Use only the points between these corners.')
 @options.origin_option
 @options.columns_option
 @common.json_option

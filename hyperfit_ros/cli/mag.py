@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,6 +20,8 @@ from hyperfit_ros.cli.common import (
     plot_option,
     print_json,
 )
+from hyperfit_ros.cli.options import columns_option, option
+from hyperfit_ros.settings import FIELD_STRENGTH, Setting
 
 if TYPE_CHECKING:
     import numpy as np
@@ -28,30 +30,39 @@ if TYPE_CHECKING:
 
 _SPELLS_SHOWN = 5
 
+TOPIC = Setting('topic', str, 'The topic in a bag that has several with a MagneticField.')
+EXPORT = Setting(
+    'export',
+    str,
+    "Print this program's parameters. An autopilot needs --unit, --frame and --raw.",
+    choices=('px4', 'ardupilot', 'madgwick'),
+)
+UNIT = Setting('unit', str, 'The unit of the samples.')
+FRAME = Setting(
+    'frame',
+    str,
+    'The axes of the samples: forward-left-up (ROS) or forward-right-down.',
+    choices=('flu', 'frd'),
+)
+RAW = Setting('raw', bool, 'State that no calibration was applied to the samples.')
 
-@click.command('mag', cls=Command, variadic=['--columns'])
+
+def _full_unit_name(name: str) -> str:
+    from hyperfit_ros.calibration.magnetometer.units import unit_named
+
+    return unit_named(name)
+
+
+@click.command('mag', cls=Command)
 @click.argument('source', type=INPUT, metavar='FILE|BAG')
-@click.option(
-    '--columns', multiple=True, metavar='X Y [Z]', help='Names, or numbers from 1, in a text log.'
-)
-@click.option('--topic', help='The topic in a bag that has several with a MagneticField.')
-@click.option(
-    '--field-strength', type=float, metavar='F', help='Scale the result to this local field.'
-)
+@columns_option
+@option(TOPIC, 'T')
+@option(replace(FIELD_STRENGTH, unit='the unit of the samples'), 'F')
 @click.option('--output', type=OUTPUT, metavar='FILE.yaml', help='Save a file that the node loads.')
-@click.option(
-    '--export',
-    'consumer',
-    type=click.Choice(['px4', 'ardupilot', 'madgwick'], case_sensitive=False),
-    help='Print its parameters. An autopilot needs --unit, --frame and --raw.',
-)
-@click.option('--unit', metavar='T|G|uT|mG|nT', help='The unit of the samples.')
-@click.option(
-    '--frame',
-    type=click.Choice(['flu', 'frd'], case_sensitive=False),
-    help='The axes of the samples: forward-left-up (ROS) or forward-right-down.',
-)
-@click.option('--raw', is_flag=True, help='State that no calibration was applied to the samples.')
+@option(EXPORT)
+@option(UNIT, 'T|G|uT|mG|nT', _full_unit_name)
+@option(FRAME)
+@option(RAW)
 @json_option
 @plot_option
 def command(
@@ -60,7 +71,7 @@ def command(
     topic: str | None,
     field_strength: float | None,
     output: Path | None,
-    consumer: str | None,
+    export: str | None,
     unit: str | None,
     frame: str | None,
     raw: bool,
@@ -73,19 +84,11 @@ def command(
     from hyperfit_ros.warmup import announcing
 
     check_outputs(source, output, plot)
-    if len(columns) not in (0, 2, 3):
-        raise click.BadParameter('expected two or three columns', param_hint='--columns')
-    if field_strength is not None and not 0 < field_strength < math.inf:
-        raise click.BadParameter('expected a positive number', param_hint='--field-strength')
-    try:
-        unit = unit and units.unit_named(unit)
-    except ValueError as error:
-        raise click.BadParameter(str(error), param_hint='--unit') from None
     stated = {'--unit': unit, '--frame': frame, '--raw': raw}
-    if consumer in ('px4', 'ardupilot') and not all(stated.values()):
-        missing = ', '.join(option for option, value in stated.items() if not value)
+    if export in ('px4', 'ardupilot') and not all(stated.values()):
+        missing = ', '.join(flag for flag, value in stated.items() if not value)
         raise click.UsageError(
-            f'--export {consumer} needs {missing}: a wrong unit or frame, or telemetry that the '
+            f'--export {export} needs {missing}: a wrong unit or frame, or telemetry that the '
             'autopilot had already calibrated, would give a wrong compass'
         )
 
@@ -93,8 +96,8 @@ def command(
         samples = _read(source, columns, topic)
         calibration = calibrate_magnetometer(samples, field_strength=field_strength)
     parameters = None
-    if consumer:
-        parameters = exports.export(calibration, consumer, unit=unit, frame=frame, raw=raw)
+    if export:
+        parameters = exports.export(calibration, export, unit=unit, frame=frame, raw=raw)
     if output:
         mag_file.save(output, calibration)
     if plot:
@@ -107,9 +110,9 @@ def command(
         print_json(mag_file.payload(calibration) | ({'export': parameters} if parameters else {}))
     else:
         # An export has standard output to itself, so that it can be redirected to a file.
-        click.echo('\n'.join(_verdict(calibration, unit)), err=bool(consumer))
-        if consumer and parameters:
-            click.echo(exports.export_text(consumer, parameters))
+        click.echo('\n'.join(_verdict(calibration, unit)), err=bool(export))
+        if export and parameters:
+            click.echo(exports.export_text(export, parameters))
     doubt = unit and units.unit_doubt(unit, calibration.raw_strength, calibration.model == 'planar')
     for warning in filter(None, [*calibration.warnings, doubt]):
         note(f'Warning: {warning}')

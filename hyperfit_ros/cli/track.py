@@ -10,18 +10,29 @@ import click
 from hyperfit_ros.cli import common, options
 from hyperfit_ros.errors import FitError
 from hyperfit_ros.limits import MAX_TARGETS
+from hyperfit_ros.settings import Setting
+
+TOPIC = Setting('topic', str, 'The PointCloud2 topic, if the bag has several.')
+COUNT = Setting(
+    'count',
+    int,
+    'How many targets have this size. Several are named ball1, ball2 and so on.',
+    default=1,
+    at_least=1,
+    at_most=MAX_TARGETS,
+)
 
 
 @click.command('track', cls=common.Command)
 @click.argument('bag', type=common.INPUT)
 @options.size_options
-@click.option('--topic', help='The PointCloud2 topic, if the bag has several.')
-@click.option(
-    '--count', type=click.IntRange(1, MAX_TARGETS), default=1, help='Targets of this size.'
-)
-@options.roi_option
+@options.option(TOPIC, 'T')
+@options.option(COUNT, 'N')
+@options.roi_option('Report only centres between these corners.')
 @options.origin_option
-@click.option('--output', type=common.OUTPUT, metavar='FILE.csv', help='Write every sighting.')
+@click.option(
+    '--output', type=common.OUTPUT, metavar='FILE.csv', help='Write one row for each measurement.'
+)
 @common.json_option
 @common.plot_option
 def command(

@@ -65,7 +65,7 @@ def test_an_export_prints_the_autopilots_parameters(mag):
         ('--export px4 --frame flu --raw', 'needs --unit'),
         ('--unit counts', 'expected the unit'),
         ('--columns 1', 'two or three'),
-        ('--field-strength nan', 'positive'),
+        ('--field-strength nan', 'a number > 0'),
         ('--topic /imu/mag', 'for bags'),
     ],
 )

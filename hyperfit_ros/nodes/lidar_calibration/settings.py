@@ -3,14 +3,8 @@
 from dataclasses import replace
 
 from hyperfit_ros import settings
-from hyperfit_ros.settings import ANY_LENGTH, RELIABILITY, Setting
+from hyperfit_ros.settings import CALIBRATION_TOPICS, NOMINAL_RADIUS, RELIABILITY, Setting
 
-TOPICS = Setting(
-    'topics', str, 'Two or more cloud topics; the first is the reference.', length=ANY_LENGTH
-)
-RADIUS = replace(
-    settings.RADIUS, meaning='Nominal radius of the ball, which is then measured.', live=False
-)
 RADIUS_RANGE = replace(settings.RADIUS_RANGE, live=False)
 CALIBRATION_FILE = Setting(
     'calibration_file',
@@ -18,4 +12,4 @@ CALIBRATION_FILE = Setting(
     'Where `~/save` writes; by default a file under `ROS_HOME` named after the node.',
     default='',
 )
-SETTINGS = (TOPICS, RADIUS, RADIUS_RANGE, RELIABILITY, CALIBRATION_FILE)
+SETTINGS = (CALIBRATION_TOPICS, NOMINAL_RADIUS, RADIUS_RANGE, RELIABILITY, CALIBRATION_FILE)

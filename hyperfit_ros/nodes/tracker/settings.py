@@ -5,6 +5,8 @@ from hyperfit_ros.settings import (
     RADIUS,
     RADIUS_RANGE,
     RELIABILITY,
+    ROI_MAX,
+    ROI_MIN,
     SEMI_AXES,
     SEMI_AXIS_RANGE,
     Setting,
@@ -49,15 +51,7 @@ SETTINGS = (
     Setting('tf_prefix', str, "Text before a target's name in its frame id.", default=''),
     Setting('target_names', str, 'The targets to track.', default=['ball'], length=ANY_LENGTH),
 )
-_CORNER = "corner of the box that the target's centre must lie in. Unset, it is at infinity."
-TARGET_SETTINGS = (
-    RADIUS,
-    RADIUS_RANGE,
-    SEMI_AXES,
-    SEMI_AXIS_RANGE,
-    Setting('roi.min', float, f'Lower {_CORNER}', unit='m', length=3, live=True),
-    Setting('roi.max', float, f'Upper {_CORNER}', unit='m', length=3, live=True),
-)
+TARGET_SETTINGS = (RADIUS, RADIUS_RANGE, SEMI_AXES, SEMI_AXIS_RANGE, ROI_MIN, ROI_MAX)
 
 
 def target_settings(name: str) -> list[Setting]:
