@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.report import rms, table
-from hyperfit_ros.calibration.extrinsics import SensorPose, calibrate_extrinsics
+from hyperfit_ros.calibration.extrinsics import CalibratedPose, calibrate_extrinsics
 from hyperfit_ros.calibration.extrinsics.observability import deviations
 from hyperfit_ros.calibration.extrinsics.session import ExtrinsicsSession
 from hyperfit_ros.io.layouts import plain_message
@@ -24,7 +24,7 @@ SPOTS = np.array([waved(time) for time in np.arange(6) * 2.6])
 UNITS = np.array([1e3, 180 / np.pi, 1e3])
 
 
-def calibrations(seed: int) -> dict[str, tuple[SensorPose, Mount]]:
+def calibrations(seed: int) -> dict[str, tuple[CalibratedPose, Mount]]:
     """Calibrate one run in several ways. Each seed starts elsewhere on the path."""
     rng = np.random.default_rng(seed)
     reference, sparse, hanging = (mount.topic for mount in MOUNTS)

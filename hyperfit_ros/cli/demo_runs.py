@@ -16,7 +16,7 @@ from hyperfit_ros.simulation.rig import MOUNTS, Rig
 from hyperfit_ros.simulation.shapes import rigid
 
 TARGETS = {'ball': ('radius', 0.15), 'ellipsoid': ('semi_axes', [0.15, 0.2, 0.3])}
-_SAME_SIGHTING = 0.01  # Seconds between the stamps of an estimate and of its truth.
+_SAME_STAMP = 0.01  # Seconds between the stamps of an estimate and of its truth.
 _MAG_SAMPLES = 150
 
 
@@ -54,7 +54,7 @@ def tracking(nodes: Session, duration: int, plot: Path) -> None:
     tracks = {name: _pairs(nodes, name, f'true {name}') for name in TARGETS}
     for name, (stamps, estimates, truths) in tracks.items():
         error = 1e3 * _rms(np.linalg.norm(estimates - truths, axis=1))
-        first, last = stamps[0] - _SAME_SIGHTING, stamps[-1] + _SAME_SIGHTING
+        first, last = stamps[0] - _SAME_STAMP, stamps[-1] + _SAME_STAMP
         scans = sum(first < row[0] < last for row in nodes.series[f'true {name}'])
         echo(f'{name}: seen in {len(stamps)} of {scans} scans, RMS error {error:.1f} mm')
     _report_magnetometer(nodes)
@@ -118,7 +118,7 @@ def _says(nodes: Session, *verdicts: str) -> bool:
 
 
 def _pairs(
-    nodes: Session, key: str, truth_key: str, tolerance: float = _SAME_SIGHTING
+    nodes: Session, key: str, truth_key: str, tolerance: float = _SAME_STAMP
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the stamps, values and true values of the rows whose truth has arrived."""
     rows, truths = np.array(nodes.series[key]), np.array(nodes.series[truth_key]).reshape(-1, 4)

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
     from hyperfit_ros.calibration.magnetometer import MagnetometerCalibration
 
-_SPELLS_SHOWN = 5
+_SPANS_SHOWN = 5
 
 TOPIC = Setting('topic', str, 'The topic in a bag that has several with a MagneticField.')
 EXPORT = Setting(
@@ -113,8 +113,10 @@ def command(
         click.echo('\n'.join(_verdict(calibration, unit)), err=bool(export))
         if export and parameters:
             click.echo(exports.export_text(export, parameters))
-    doubt = unit and units.unit_doubt(unit, calibration.raw_strength, calibration.model == 'planar')
-    for warning in filter(None, [*calibration.warnings, doubt]):
+    wrong_unit = unit and units.unit_mismatch(
+        unit, calibration.raw_strength, calibration.model == 'planar'
+    )
+    for warning in filter(None, [*calibration.warnings, wrong_unit]):
         note(f'Warning: {warning}')
 
 
@@ -156,6 +158,6 @@ def _verdict(calibration: MagnetometerCalibration, unit: str | None) -> Iterator
     )
     counts = ', '.join(f'{count:,} {name}' for name, count in calibration.counts.items() if count)
     yield f'rows       {counts}'
-    if spells := [f'{first:,}-{last:,}' for first, last in calibration.disturbed]:
-        more = f' and {len(spells) - _SPELLS_SHOWN} more' if len(spells) > _SPELLS_SHOWN else ''
-        yield f'disturbed  rows {"; ".join(spells[:_SPELLS_SHOWN])}{more}'
+    if spans := [f'{first:,}-{last:,}' for first, last in calibration.disturbed]:
+        more = f' and {len(spans) - _SPANS_SHOWN} more' if len(spans) > _SPANS_SHOWN else ''
+        yield f'disturbed  rows {"; ".join(spans[:_SPANS_SHOWN])}{more}'

@@ -45,8 +45,8 @@ def _draw_norms(axes: Axes, samples: np.ndarray, calibration: MagnetometerCalibr
         rows = evenly(rows, _DOTS)
         norms = calibration.strength(samples[rows]) / calibration.field_strength
         axes.plot(rows, norms, '.', color=color, markersize=2, label=label)
-    for spell, (first, last) in enumerate(calibration.disturbed):
-        label = 'disturbed' if spell == 0 else '_'
+    for index, (first, last) in enumerate(calibration.disturbed):
+        label = 'disturbed' if index == 0 else '_'
         axes.axvspan(first, last, color='tab:red', alpha=0.15, linewidth=0, label=label)
     reach = max(6 * calibration.norm_spread, 0.4 if calibration.disturbed else 0.02)
     axes.set(xlabel='row', ylabel='corrected norm / field', ylim=(1 - reach, 1 + reach))

@@ -77,7 +77,7 @@ def draw_tracks(path: Path, tracks: dict[str, dict[str, np.ndarray]]) -> None:
                 axes.plot(track['stamp'] - start, values, '.', markersize=3)
         for axes in series[:-1]:
             axes.tick_params(labelbottom=False)
-        series[-1].set_xlabel('time since the first sighting (s)')
+        series[-1].set_xlabel('time since the first measurement (s)')
         above.set_aspect('equal', 'datalim')
         above.legend()
 

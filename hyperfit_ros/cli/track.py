@@ -1,4 +1,4 @@
-"""`hyperfit track`: follow targets through the clouds of a bag."""
+"""`hyperfit track`: track targets through the clouds of a bag."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ def command(
         raise click.UsageError('give --radius, --semi-axes or --semi-axis-range')
     common.check_outputs(bag, output, plot)
 
-    from hyperfit_ros.cli.sightings import Sightings
+    from hyperfit_ros.cli.track_log import TrackLog
     from hyperfit_ros.io.bags import Bag
     from hyperfit_ros.tracking import Box, Target, Tracker
     from hyperfit_ros.warmup import announcing
@@ -63,39 +63,37 @@ def command(
     stem = 'ball' if 'radius' in size else 'ellipsoid'
     names = [stem] if count == 1 else [f'{stem}{index + 1}' for index in range(count)]
     box = Box(roi[:3], roi[3:]) if roi else None
-    tracker, sightings = (
-        Tracker([Target(name, roi=box, **size) for name in names]),
-        Sightings(names),
-    )
+    tracker = Tracker([Target(name, roi=box, **size) for name in names])
+    log = TrackLog(names)
     with Bag(bag) as source, announcing(common.note):
         topic = source.cloud_topic(topic)
         for _, cloud in source.clouds([topic]):
             tracks = tracker.update(
                 cloud.points, cloud.stamp, times=cloud.times, origin=origin or (0, 0, 0)
             )
-            sightings.add(tracks)
+            log.add(tracks)
             frame = cloud.frame_id
-    if not any(sightings.rows.values()):
-        raise FitError(f'nothing to track on {topic}: {sightings.summary(names[0])}')
+    if not any(log.rows.values()):
+        raise FitError(f'nothing to track on {topic}: {log.summary(names[0])}')
 
     if output:
-        sightings.write_csv(output)
+        log.write_csv(output)
     if as_json:
-        tracks_by_name = {name: sightings.arrays(name) for name in names}
+        tracks_by_name = {name: log.arrays(name) for name in names}
         common.print_json(
             {
                 'topic': topic,
                 'frame_id': frame,
-                'clouds': sightings.clouds,
+                'clouds': log.clouds,
                 'tracks': tracks_by_name,
             }
         )
     else:
         click.echo(f'{topic} in frame {frame!r}')
         for name in names:
-            click.echo(f'  {sightings.summary(name)}')
+            click.echo(f'  {log.summary(name)}')
         click.echo(f'Wrote {output}' if output else 'Add --output tracks.csv for the positions.')
     if plot:
         from hyperfit_ros.cli.plots import draw_tracks
 
-        draw_tracks(plot, {name: sightings.arrays(name) for name in names if sightings.rows[name]})
+        draw_tracks(plot, {name: log.arrays(name) for name in names if log.rows[name]})

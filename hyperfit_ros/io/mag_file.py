@@ -52,7 +52,7 @@ def _calibration(saved: dict[str, Any]) -> MagnetometerCalibration:
     if model not in MODELS:
         raise InputError(f'model must be one of {", ".join(MODELS)}')
     offset, matrix = _numbers(saved, 'offset', (3,)), _numbers(saved, 'matrix', (3, 3))
-    # Any other square root gives the same norms, but turns every heading.
+    # A matrix that is not symmetric can give the same norms, but it turns every heading.
     lopsided = np.abs(matrix - matrix.T).max() > 1e-6 * np.abs(matrix).max()
     if lopsided or np.linalg.eigvalsh(matrix)[0] <= 0:
         raise InputError('matrix must be symmetric and positive definite')

@@ -57,7 +57,7 @@ def _vectors(table: Table) -> list[tuple[str, list[int]]]:
             present = [other for other in others if other is not None]
             if match.group() == 'x':
                 is_vector = others[0] is not None
-            else:  # Numbered axes are exactly three, and need a telling name.
+            else:  # Numbered axes are exactly three, and the name must suggest a magnetometer.
                 is_vector = present == others[:2] and bool(_MAGNETIC[0].search(name))
             if is_vector:
                 found.append((f'{before} {after}', [column, *present]))

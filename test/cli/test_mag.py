@@ -25,7 +25,7 @@ def mag(tmp_path):
     return invoke
 
 
-def test_the_verdict_names_columns_model_unit_and_spells(mag):
+def test_the_verdict_names_columns_model_unit_and_disturbances(mag):
     result = mag()
     assert result.exit_code == 0
     for words in ('first three', 'full model', 'heading error', 'microtesla', 'disturbed  rows'):

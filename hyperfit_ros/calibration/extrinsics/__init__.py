@@ -1,7 +1,7 @@
 """Poses and clock offsets between LIDARs, from one ball moved through their shared view."""
 
-from hyperfit_ros.calibration.extrinsics.result import Extrinsics, SensorCheck, SensorPose
+from hyperfit_ros.calibration.extrinsics.result import CalibratedPose, Extrinsics, SensorCheck
 from hyperfit_ros.calibration.extrinsics.sightings import Sightings
 from hyperfit_ros.calibration.extrinsics.solve import calibrate_extrinsics
 
-__all__ = ['Extrinsics', 'SensorCheck', 'SensorPose', 'Sightings', 'calibrate_extrinsics']
+__all__ = ['CalibratedPose', 'Extrinsics', 'SensorCheck', 'Sightings', 'calibrate_extrinsics']

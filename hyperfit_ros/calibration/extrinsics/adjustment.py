@@ -21,13 +21,13 @@ from scipy.sparse.linalg import SuperLU, splu
 from scipy.spatial.transform import Rotation
 
 from hyperfit_ros.calibration.extrinsics.matching import Placement
-from hyperfit_ros.calibration.extrinsics.path import Path
+from hyperfit_ros.calibration.extrinsics.path import BallPath
 from hyperfit_ros.calibration.extrinsics.sightings import Sightings
 
 OFFSET, RANGE, SWEEP, WIDTH = 6, 7, 8, 9
 """A sensor's parameters: translation, rotation about the reference's axes, then these three."""
 
-_MIN_SPACING = 0.05  # s between knots; a hand has nothing faster to show
+_MIN_SPACING = 0.05  # s between knots; a hand-held ball has no faster motion
 _MAX_ITERATIONS = 25
 _SETTLED = 0.03  # of a standard deviation
 _DOF = 8.0  # of the Student-t errors: 98% efficient on Gaussian ones
@@ -35,11 +35,13 @@ _OUTLIER = 30.0  # squared deviations; chance gives this once in a million sight
 _CHI2_MEDIAN = 2.366  # with three degrees of freedom
 _PROBES = 6  # random vectors that estimate the spline's degrees of freedom to a few percent
 _ROUGHNESS = (1e-6, 1.0)  # m; bounds on a typical fourth difference, which keep the solve sound
-_SPEED_PRIOR = 30.0  # m/s; only there to pin pieces of one or two sightings
+_SPEED_PRIOR = 30.0  # m/s; only keeps a piece of path with one or two sightings solvable
 _RANGE_PRIOR = 0.001  # m, and more where the data show more
 _SWEEP_PRIOR = 0.1  # s per turn, in either direction
-_DAMPING = np.array([1.0] * 6 + [100.0, 0.0, 0.0])  # steps beyond 1 m, 1 rad, 0.1 s are guesses
-_REPEATED_SHARE = 0.05  # of a fit's variance, which returns when the same rays hit again
+# Inverse variances that hold a step of a poorly observed parameter to about 1 m, 1 rad or 0.1 s.
+_DAMPING = np.array([1.0] * 6 + [100.0, 0.0, 0.0])
+# Share of a fit's variance that recurs in every scan of a resting ball, and so never averages out.
+_REPEATED_SHARE = 0.05
 
 
 class _System(NamedTuple):
@@ -52,7 +54,7 @@ class _System(NamedTuple):
 
 
 class Adjustment:
-    """Holds all confirmed sightings, one row each, and the current estimate."""
+    """Holds all associated sightings, one row each, and the current estimate."""
 
     def __init__(
         self,
@@ -67,7 +69,8 @@ class Adjustment:
         self._beams = self._centers / np.linalg.norm(self._centers, axis=1, keepdims=True)
         self._whiten = np.linalg.inv(np.linalg.cholesky(np.concatenate(covariances)))
         repeats = np.concatenate([each.repeats for each in seen])
-        self.novelty = 1 / (1 + _REPEATED_SHARE * (repeats - 1))
+        self.independence = 1 / (1 + _REPEATED_SHARE * (repeats - 1))
+        """How much of an independent measurement each sighting is worth."""
         self._phases = np.concatenate([_centered_phases(each) for each in seen])
         epoch = seen[0].times[0]
         self._times = np.concatenate(
@@ -84,7 +87,7 @@ class Adjustment:
         self._free = free.ravel()
 
         spacing = max(_MIN_SPACING, min(each.period for each in seen))
-        self.path = Path(self.times(), self.positions(), spacing)
+        self.path = BallPath(self.times(), self.positions(), spacing)
         self._bends = self.path.differences(4)
         speeds = self.path.differences(1) / (spacing * _SPEED_PRIOR)
         self._pin = speeds.T @ speeds
@@ -92,7 +95,7 @@ class Adjustment:
         self._bend_weights = np.ones(self._bends.shape[0])
         self._range_prior = 10 * _RANGE_PRIOR
         self._noise_scales = np.full(len(seen), 4.0)
-        self.weights = self.novelty / self._noise_scales[self.sensor]
+        self.weights = self.independence / self._noise_scales[self.sensor]
         self.inliers = np.ones(len(self.sensor), bool)
         self.velocities = np.zeros_like(self._centers)
         self._probes = np.random.default_rng(0).choice([-1.0, 1.0], (self._centers.size, _PROBES))
@@ -109,7 +112,7 @@ class Adjustment:
         return np.einsum('nij,nj->ni', self.rotations[self.sensor], local) + values[:, :3]
 
     def converge(self) -> None:
-        self.velocities = self.follow(self.weights, self.positions())[1]
+        self.velocities = self.fit_path(self.weights, self.positions())[1]
         for iteration in range(_MAX_ITERATIONS):
             system = self._linearize(self.weights, self.positions())
             step, covariance, knots = self._solve(system)
@@ -125,7 +128,7 @@ class Adjustment:
         """Return how the parameters would change under other weights, and their covariance."""
         return self._solve(self._linearize(weights, self.positions()))[:2]
 
-    def follow(self, weights: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def fit_path(self, weights: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Fit the path alone to `positions`. Return its place and velocity at every sighting."""
         system = self._linearize(weights, positions)
         return self._evaluate(system.factor.solve(system.spline.T @ system.target))
@@ -205,13 +208,14 @@ class Adjustment:
         for sensor in range(len(self.values)):
             own = self.sensor == sensor
             squares[own] /= max(0.05, 1 - leverage[own].mean())
-            # No sensor is believed beyond its own fits, or the path would cling to it.
+            # The fits' own covariances are a variance floor. Without it the path would follow
+            # one sensor ever more closely, and that sensor's variance would fall to zero.
             self._noise_scales[sensor] = max(1.0, np.median(squares[own]) / _CHI2_MEDIAN)
         scales = self._noise_scales[self.sensor]
         squares /= scales
         self.inliers = squares < _OUTLIER
         fade = np.clip(2 - squares / _OUTLIER, 1e-6, 1)
-        self.weights = fade * self.novelty / scales * (_DOF + 2) / (_DOF + squares)
+        self.weights = fade * self.independence / scales * (_DOF + 2) / (_DOF + squares)
 
         ranges = self.values[:, RANGE] ** 2
         self._range_prior = np.sqrt(_RANGE_PRIOR**2 + ranges.mean())
@@ -221,7 +225,7 @@ class Adjustment:
         freedom = max(1.0, 3 * leverage.sum() - unpenalised)
         before = self._roughness
         self._roughness = np.clip(np.sqrt(bends @ self._bend_weights[::3] / freedom), *_ROUGHNESS)
-        # Heavy tails let the path take a jolt without going slack everywhere.
+        # Heavy tails let the path bend sharply in one place and stay smooth elsewhere.
         self._bend_weights = np.repeat(1 / (1 + bends / (3 * self._roughness**2)), 3)
         return abs(np.log(self._roughness / before))
 

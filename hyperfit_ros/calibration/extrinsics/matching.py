@@ -21,10 +21,13 @@ GATE = 0.06
 """Metres. Two sensors that put the ball further apart than this saw different things."""
 _LAG_STEP = 0.04  # s; at walking speed half a step is well inside the gate
 _LAG_BLOCK = 4.0  # s of lags tried at once, which bounds memory
-_PAIRS = 300  # distances compared at each lag; some thirty are good if two thirds are wrong
-_PAIR_REACH = 30  # spots between the ends of a distance, so that a short overlap holds both
-_CANDIDATES = 6  # a path that nearly repeats has several good lags
-_TRIPLES = 64  # finds three good sightings 99% of the time when 40% are good
+# Distances compared at each lag. Even if two thirds of the sightings are wrong, thirty are right.
+_PAIRS = 300
+# Most places (see `Sightings.spots`) between the two ends of a distance. They must be close in
+# time, for both to lie within a short overlap of the sensors' views.
+_PAIR_REACH = 30
+_CANDIDATES = 6  # lags that are tried, since a path that nearly repeats has several good ones
+_TRIPLES = 64  # RANSAC draws; one is all good 99% of the time when 40% of the sightings are
 _TIE = 0.9  # lags that fit this nearly as well as the best are not told apart by the path
 _SAME_CLOCK = 0.5  # s; drivers that stamp from one clock differ by less
 _MIN_AGREEMENT = 0.35  # of simultaneous sightings; unrelated paths reach about a fifth
@@ -41,12 +44,13 @@ class Placement:
     def apply(self, points: np.ndarray) -> np.ndarray:
         return points @ self.rotation.T + self.translation
 
-    def after(self, inner: Placement) -> Placement:
-        rotation = self.rotation @ inner.rotation
-        return Placement(rotation, self.apply(inner.translation), self.offset + inner.offset)
+    def compose(self, b_from_c: Placement) -> Placement:
+        """Return the map from frame c to frame a, where this one maps frame b to frame a."""
+        rotation = self.rotation @ b_from_c.rotation
+        return Placement(rotation, self.apply(b_from_c.translation), self.offset + b_from_c.offset)
 
 
-class _Candidate(NamedTuple):
+class _LagMatch(NamedTuple):
     score: float
     share: float
     """The score, out of what the sightings that are simultaneous at this lag could give."""
@@ -67,7 +71,7 @@ def place_sensors(seen: Mapping[str, Sightings]) -> dict[str, Placement]:
                 refusals.setdefault(name, refusal)
                 continue
             if name not in links or score > links[name][0]:
-                links[name] = score, placed[newest].after(link)
+                links[name] = score, placed[newest].compose(link)
         if not links:
             raise refusals[waiting[0]]
         newest = max(links, key=lambda name: links[name][0])
@@ -75,32 +79,32 @@ def place_sensors(seen: Mapping[str, Sightings]) -> dict[str, Placement]:
     return {name: placed[name] for name in seen}
 
 
-def confirm(
+def associate(
     seen: Mapping[str, Sightings], placed: Mapping[str, Placement]
 ) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
-    """Mark the sightings that another sensor bears out, and those that it could have."""
-    confirmed = {name: np.zeros(len(seen[name]), bool) for name in seen}
+    """Mark the sightings that another sensor agrees with, and those made while another saw too."""
+    associated = {name: np.zeros(len(seen[name]), bool) for name in seen}
     shared = {name: np.zeros(len(seen[name]), bool) for name in seen}
-    for name, witness in permutations(seen, 2):
-        times = seen[name].times + placed[name].offset - placed[witness].offset
-        expected = placed[witness].apply(seen[witness].interpolate(times))
+    for name, other in permutations(seen, 2):
+        times = seen[name].times + placed[name].offset - placed[other].offset
+        expected = placed[other].apply(seen[other].interpolate(times))
         misses = np.linalg.norm(placed[name].apply(seen[name].centers) - expected, axis=1)
         agree = misses < GATE + 3 * seen[name].scatter
         shared[name] |= np.isfinite(misses)
-        confirmed[name] |= agree
-        after = np.searchsorted(seen[witness].times, times[agree]).clip(1, None)
-        confirmed[witness][after] = confirmed[witness][after - 1] = True
-    return confirmed, {name: shared[name] | confirmed[name] for name in seen}
+        associated[name] |= agree
+        after = np.searchsorted(seen[other].times, times[agree]).clip(1, None)
+        associated[other][after] = associated[other][after - 1] = True
+    return associated, {name: shared[name] | associated[name] for name in seen}
 
 
 def _match(fixed: Sightings, loose: Sightings, names: str) -> tuple[float, Placement]:
-    """Place `loose` in the frame of `fixed`, and score how much of the path bears that out."""
+    """Place `loose` in the frame of `fixed`, and score how much of the path agrees."""
     if loose.period < 0.7 * fixed.period:  # the faster sensor is the better one to interpolate
         score, link = _match(loose, fixed, names)
         back = link.rotation.T
         return score, Placement(back, -back @ link.translation, -link.offset)
     rng = np.random.default_rng(0)
-    weights = loose.repeats**-0.5  # or a lamp seen for a minute would outvote the ball
+    weights = loose.repeats**-0.5  # so that a lamp seen for a minute counts less than the ball
     together = float(np.mean(_span(fixed)) - np.mean(_span(loose)))
     lags = _likely_lags(fixed, loose, weights, together, rng)
     found = [_register(fixed, loose, weights, lag, rng) for lag in lags]
@@ -118,7 +122,7 @@ def _match(fixed: Sightings, loose: Sightings, names: str) -> tuple[float, Place
     return score, link
 
 
-def _choose(found: list[_Candidate], together: float) -> _Candidate:
+def _choose(found: list[_LagMatch], together: float) -> _LagMatch:
     """Take the best lag. Among the laps of a repeating path, take the one the clocks suggest."""
     best = max(found, key=lambda each: each.score)
     ties = [
@@ -176,13 +180,13 @@ def _likely_lags(
 
 def _register(
     fixed: Sightings, loose: Sightings, weights: np.ndarray, lag: float, rng: np.random.Generator
-) -> _Candidate:
+) -> _LagMatch:
     """Find the pose at one lag by RANSAC on triples, then reweighted least squares."""
     link = Placement(np.eye(3), np.zeros(3), lag)
     targets = fixed.interpolate(loose.times + lag)
     shared = np.isfinite(targets[:, 0])
     if shared.sum() < 3:
-        return _Candidate(0.0, 0.0, link)
+        return _LagMatch(0.0, 0.0, link)
     sources, targets, weights = loose.centers[shared], targets[shared], weights[shared]
     triples = rng.choice(len(sources), (_TRIPLES, 3), p=weights / weights.sum())
     poses = _kabsch(sources[triples], targets[triples], np.ones(triples.shape))
@@ -192,7 +196,7 @@ def _register(
         votes = votes[votes.sum(axis=1).argmax()]
         poses = _kabsch(sources[None], targets[None], votes[None] + 1e-12)
     link = replace(link, rotation=poses[0][0], translation=poses[1][0])
-    return _Candidate(votes.sum(), votes.sum() / weights.sum(), link)
+    return _LagMatch(votes.sum(), votes.sum() / weights.sum(), link)
 
 
 def _closeness(misses: np.ndarray) -> np.ndarray:

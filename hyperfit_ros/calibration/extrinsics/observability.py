@@ -15,7 +15,7 @@ MIN_SIGHTINGS = 15
 _MIN_EXCURSION = 0.05  # m from a point or a line; less is the tremor of a hand
 _MIN_EXCURSIONS = 4  # sightings that far out; fewer could be wrong detections
 _MIN_IRREGULARITY = 0.04  # share of the speed that is no rigid motion, above the noise
-_SOUND_SHARE = 0.85  # of the velocities; those beside a gap or a wrong detection can be anything
+_TESTED_SHARE = 0.85  # of the velocities are tested; those beside a gap can be anything
 _CLEAR_IRREGULARITY = 0.5  # such a path is no circle, however noisy
 # Past these deviations a result is no better than a tape measure.
 _MAX_TRANSLATION_SIGMA = 0.02
@@ -64,7 +64,7 @@ def check_timing(
         rows = twists[kept].reshape(-1, 6)
         twist = np.linalg.lstsq(rows, velocities[kept].ravel(), rcond=None)[0]
         rest = np.linalg.norm(velocities - twists @ twist, axis=1)
-        kept = np.argsort(rest)[: round(_SOUND_SHARE * len(rest))]
+        kept = np.argsort(rest)[: round(_TESTED_SHARE * len(rest))]
     speed = np.linalg.norm(velocities[kept]) + 1e-12
     irregularity, noise = np.linalg.norm(rest[kept]) / speed, np.linalg.norm(jitter[kept]) / speed
     if irregularity < min(_MIN_IRREGULARITY + 3 * noise, _CLEAR_IRREGULARITY):

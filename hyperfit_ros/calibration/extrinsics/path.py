@@ -11,7 +11,7 @@ _BASIS = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) 
 _MAX_GAP = 6  # knots without a sighting; nothing is gained by bridging more
 
 
-class Path:
+class BallPath:
     """Knots for a set of sightings. Each keeps its piece while its time is adjusted."""
 
     def __init__(self, times: np.ndarray, positions: np.ndarray, spacing: float) -> None:

@@ -16,7 +16,7 @@ UNOBSERVED_VARIANCE = 1e6
 
 
 @dataclass(frozen=True, eq=False)
-class SensorPose:
+class CalibratedPose:
     """A sensor's pose in the reference sensor's frame, and its clock."""
 
     parent_frame: str
@@ -86,7 +86,7 @@ class SensorCheck:
 
     sightings: int
     used: int
-    """Sightings that another sensor bore out."""
+    """Sightings that another sensor agreed with."""
     rejected: int
     """Sightings that another sensor contradicted."""
     range_noise: float | None
@@ -108,7 +108,7 @@ class SensorCheck:
 @dataclass(frozen=True, eq=False)
 class Extrinsics:
     reference: str
-    poses: dict[str, SensorPose]
+    poses: dict[str, CalibratedPose]
     """Every sensor but the reference."""
     checks: dict[str, SensorCheck]
     """Every sensor."""

@@ -30,7 +30,7 @@ class ExtrinsicsSession:
         self.nominal_radius = given if isinstance(given, float) else None
         bounds = np.multiply(radius, RADIUS_LEEWAY) if self.nominal_radius else np.array(radius)
         smallest, largest = bounds.tolist()
-        self.watches = {name: Watch(smallest, largest, self._measured_radius) for name in sensors}
+        self.recorders = {name: Watch(smallest, largest, self._measured_radius) for name in sensors}
 
     def add(
         self,
@@ -42,13 +42,13 @@ class ExtrinsicsSession:
         frame: str = '',
     ) -> None:
         """Take one cloud, in its sensor's own frame and on its own clock."""
-        if sensor not in self.watches:
-            raise ValueError(f'expected one of the sensors {list(self.watches)}, got {sensor!r}')
-        self.watches[sensor].add(np.asarray(points), stamp, times, frame)
+        if sensor not in self.recorders:
+            raise ValueError(f'expected one of the sensors {list(self.recorders)}, got {sensor!r}')
+        self.recorders[sensor].add(np.asarray(points), stamp, times, frame)
 
     def sightings(self) -> dict[str, Sightings]:
         """Return a copy of what was seen so far, which another thread may solve."""
-        return {name: watch.sightings() for name, watch in self.watches.items()}
+        return {name: recorder.sightings() for name, recorder in self.recorders.items()}
 
     def solve(self) -> Extrinsics:
         """Calibrate from what was seen so far, or raise FitError."""
@@ -56,5 +56,7 @@ class ExtrinsicsSession:
 
     def _measured_radius(self) -> float:
         """Return the ball's radius according to the sensor that knows it best just now."""
-        estimates = [watch.recent_radius() for watch in self.watches.values() if len(watch)]
+        estimates = [
+            recorder.recent_radius() for recorder in self.recorders.values() if len(recorder)
+        ]
         return min(estimates, key=lambda estimate: estimate[1])[0]

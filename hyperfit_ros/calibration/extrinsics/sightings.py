@@ -13,8 +13,8 @@ REST_TOLERANCE = 0.02
 SHORTEST_REST = 0.35
 """Seconds. A waved ball turns round in less."""
 _MAX_SPEED = 6.0  # m/s; nobody moves a calibration ball faster
-_MAX_GAP = 3.5  # scan periods; a straight line is no guess at the path over a longer gap
-_WINDOW = 5  # sightings to each side, over which gliding is told from jumping
+_MAX_GAP = 3.5  # scan periods; the path is not interpolated across a longer gap
+_WINDOW = 5  # sightings to each side, over which motion is told from a jump
 _COLUMNS: dict[str, tuple[int, ...]] = {
     'times': (),
     'centers': (3,),
@@ -130,7 +130,7 @@ class Sightings:
         return (self.repeats >= 3) & (self.repeats * self.period > SHORTEST_REST)
 
     @cached_property
-    def gliding(self) -> np.ndarray:
+    def moving(self) -> np.ndarray:
         """(n,) Whether the ball was seen on its way, and not just at one place and then another."""
         around = np.arange(len(self))[:, None] + np.arange(-_WINDOW, _WINDOW + 1)
         windows = self.centers[np.clip(around, 0, len(self) - 1)]

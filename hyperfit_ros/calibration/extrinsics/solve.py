@@ -9,17 +9,17 @@ from scipy.spatial.transform import Rotation
 
 from hyperfit_ros.calibration.extrinsics import observability
 from hyperfit_ros.calibration.extrinsics.adjustment import OFFSET, RANGE, Adjustment
-from hyperfit_ros.calibration.extrinsics.matching import confirm, place_sensors
+from hyperfit_ros.calibration.extrinsics.matching import associate, place_sensors
 from hyperfit_ros.calibration.extrinsics.result import (
     UNOBSERVED_VARIANCE,
+    CalibratedPose,
     Extrinsics,
     SensorCheck,
-    SensorPose,
 )
 from hyperfit_ros.calibration.extrinsics.sightings import Sightings, median_radius
 from hyperfit_ros.calibration.extrinsics.validation import cross_validate
 
-_MIN_GLIDING = 10  # sightings of a ball on its way, below which a clock is left unobserved
+_MIN_MOVING = 10  # sightings of a ball on its way, below which a clock is left unobserved
 _RADIUS_TOLERANCE = 0.02  # real sensors see one ball this differently
 
 
@@ -37,10 +37,10 @@ def calibrate_extrinsics(
     for name, each in seen.items():
         observability.check_spread(each, f'the view of {name}')
     placed = place_sensors(seen)
-    confirmed, shared = confirm(seen, placed)
-    timed = [_shows_its_clock(seen[name], confirmed[name]) for name in seen]
+    associated, shared = associate(seen, placed)
+    timed = [_shows_its_clock(seen[name], associated[name]) for name in seen]
     used = [
-        each.select(confirmed[name] & (moved | each.resting))
+        each.select(associated[name] & (moved | each.resting))
         for (name, each), moved in zip(seen.items(), timed, strict=True)
     ]
     radii = np.array([median_radius(each.radii, each.covariances) for each in used])
@@ -50,7 +50,7 @@ def calibrate_extrinsics(
     fit.converge()
     covariances, residuals = cross_validate(fit, radii)
 
-    frames, jitter = _frames(seen), fit.follow(fit.weights, fit.noises()[0])[1]
+    frames, jitter = _frames(seen), fit.fit_path(fit.weights, fit.noises()[0])[1]
     poses, checks = {}, {}
     for index, name in enumerate(seen):
         own = (fit.sensor == index) & fit.inliers
@@ -77,7 +77,7 @@ def calibrate_extrinsics(
             covariance[OFFSET], covariance[:, OFFSET] = 0.0, 0.0
             covariance[OFFSET, OFFSET] = UNOBSERVED_VARIANCE
         quaternion = Rotation.from_matrix(fit.rotations[index]).as_quat()
-        poses[name] = SensorPose(
+        poses[name] = CalibratedPose(
             parent_frame=frames[0],
             frame=frames[index],
             translation=fit.values[index, :3].copy(),
@@ -90,9 +90,9 @@ def calibrate_extrinsics(
     return Extrinsics(next(iter(seen)), poses, checks, measured, radius, tuple(warnings))
 
 
-def _shows_its_clock(seen: Sightings, confirmed: np.ndarray) -> bool:
+def _shows_its_clock(seen: Sightings, associated: np.ndarray) -> bool:
     """Tell a moving ball from resting spots, whose apparent velocities are only noise."""
-    return seen.gliding[confirmed].sum() >= _MIN_GLIDING or seen.resting[confirmed].mean() < 0.8
+    return seen.moving[associated].sum() >= _MIN_MOVING or seen.resting[associated].mean() < 0.8
 
 
 def _frames(seen: Mapping[str, Sightings]) -> list[str]:
@@ -129,7 +129,7 @@ def _cloud_warnings(seen: Mapping[str, Sightings], frames: list[str]) -> Iterato
             )
         if each.clock_jumps:
             yield f'the clock of {name} jumped back, so only its longest unbroken stretch is used.'
-        if each.phases is not None and each.gliding.any():
+        if each.phases is not None and each.moving.any():
             yield (
                 f'{name} gives no per-point times. If it sweeps, clock offsets hold for the '
                 'direction in which it saw the ball most.'

@@ -6,9 +6,11 @@ import numpy as np
 
 from hyperfit_ros.calibration.extrinsics.adjustment import OFFSET, WIDTH, Adjustment
 
-_FOLDS = 10  # of a half-minute run, each is long against the time for which errors persist
-_SHORT_PIECE = 0.3  # of the run; without one of three spots, the other two determine nothing
-_CHANCE_DEVIATIONS = 2.0  # of a correlation, before it is believed
+_FOLDS = 10  # a tenth of a half-minute run is longer than the time for which errors persist
+# A piece of path with less than this share of the run is left out whole. It is under a third,
+# because a run of three resting places determines nothing without one of them.
+_SHORT_PIECE = 0.3
+_CHANCE_DEVIATIONS = 2.0  # by which a correlation must exceed that of noise to count
 _PATCHES = 3  # an error that depends on the place has about this many independent values in view
 _CONSTANT_SHARE = 0.1  # of one fit's deviation: the pull of a pole or a hand, the same every time
 _RADIUS_LEVER = 0.8  # whatever bends a fitted radius moves the centre about as far along each axis
@@ -31,15 +33,15 @@ def cross_validate(fit: Adjustment, radii: np.ndarray) -> tuple[np.ndarray, np.n
     covariances, residuals = np.zeros((count, OFFSET + 1, OFFSET + 1)), np.zeros(count)
     for sensor in range(1, count):
         own = fit.sensor == sensor
-        misses = np.array([at - fit.follow(fit.weights * ~own, at)[0] for at in trials])
-        checked = own & fit.inliers & _witnessed(fit, ~own & fit.inliers)
+        misses = np.array([at - fit.fit_path(fit.weights * ~own, at)[0] for at in trials])
+        checked = own & fit.inliers & _bracketed(fit, ~own & fit.inliers)
         checked = checked if checked.sum() > 2 else own
         residuals[sensor] = np.sqrt(np.mean(np.sum(misses[0, checked] ** 2, axis=1)))
 
         at = slice(WIDTH * sensor, WIDTH * sensor + OFFSET + 1)
         factor = _scatter_ratio(steps[:, sensor, : OFFSET + 1], loosened[:, at, at], full[at, at])
         whitened = (fit.whiteners() @ misses[..., None])[:, checked, :, 0]
-        factor += _persistent_share(whitened) * fit.novelty[checked].sum() / _PATCHES
+        factor += _persistent_share(whitened) * fit.independence[checked].sum() / _PATCHES
         covariances[sensor] = factor * full[at, at]
         covariances[sensor, :3, :3] += _constant_error(fit, sensor, radii)
     return covariances, residuals
@@ -48,7 +50,7 @@ def cross_validate(fit: Adjustment, radii: np.ndarray) -> tuple[np.ndarray, np.n
 def _folds(fit: Adjustment) -> np.ndarray:
     """Cut the run into equal stretches, but keep a short piece such as a resting spot whole."""
     order, pieces = np.argsort(fit.times()), fit.path.pieces
-    shares = fit.novelty / fit.novelty.sum()
+    shares = fit.independence / fit.independence.sum()
     progress = np.empty(len(order))
     progress[order] = np.cumsum(shares[order])
     middles = np.bincount(pieces, progress) / np.bincount(pieces)
@@ -57,10 +59,10 @@ def _folds(fit: Adjustment) -> np.ndarray:
     return (_FOLDS * progress).astype(int).clip(None, _FOLDS - 1)
 
 
-def _witnessed(fit: Adjustment, witnesses: np.ndarray) -> np.ndarray:
-    """Mark the sightings that have a witness shortly before and after, on their piece of path."""
+def _bracketed(fit: Adjustment, others: np.ndarray) -> np.ndarray:
+    """Mark the sightings with one of `others` shortly before and after, on their piece of path."""
     times = fit.times() + 1e3 * fit.path.pieces
-    known = np.concatenate([[-np.inf], np.sort(times[witnesses]), [np.inf]])
+    known = np.concatenate([[-np.inf], np.sort(times[others]), [np.inf]])
     after = np.searchsorted(known, times)
     return known[after] - known[after - 1] < 2.5 * max(fit.path.spacing, np.median(np.diff(known)))
 
@@ -94,5 +96,5 @@ def _constant_error(fit: Adjustment, sensor: int, radii: np.ndarray) -> np.ndarr
     whiteners = [fit.whiteners()[fit.sensor == each] for each in (0, sensor)]
     typical = sum(np.linalg.inv(np.mean(w.transpose(0, 2, 1) @ w, axis=0)) for w in whiteners)
     (first, first_sigma), (second, second_sigma) = radii[[0, sensor]]
-    discord = max(0.0, (first - second) ** 2 - 4 * (first_sigma**2 + second_sigma**2))
-    return _CONSTANT_SHARE**2 * typical + _RADIUS_LEVER**2 * discord * np.eye(3)
+    radius_mismatch = max(0.0, (first - second) ** 2 - 4 * (first_sigma**2 + second_sigma**2))
+    return _CONSTANT_SHARE**2 * typical + _RADIUS_LEVER**2 * radius_mismatch * np.eye(3)

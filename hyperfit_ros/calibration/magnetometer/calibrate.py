@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hyperfit_ros.calibration.magnetometer import coverage, spells, uncertainty, units
+from hyperfit_ros.calibration.magnetometer import coverage, disturbances, uncertainty, units
 from hyperfit_ros.calibration.magnetometer.choice import GOOD_ERROR_DEG, choose
-from hyperfit_ros.calibration.magnetometer.models import Candidate, Refusal, advice
+from hyperfit_ros.calibration.magnetometer.models import SupportedModel, UnsupportedModel, advice
 from hyperfit_ros.calibration.magnetometer.readings import as_samples, valid_rows
 from hyperfit_ros.calibration.magnetometer.result import MagnetometerCalibration
 from hyperfit_ros.calibration.magnetometer.thinning import MIN_SAMPLES
@@ -33,7 +33,7 @@ def calibrate_magnetometer(
     # Drivers repeat a reading until there is a new one.
     numbers = numbers[np.diff(raw[numbers], axis=0, prepend=np.nan).any(axis=1)]
     if len(numbers) < MIN_SAMPLES:
-        raise Refusal(
+        raise UnsupportedModel(
             f'too few samples: {len(numbers)} distinct readings in {len(raw)} rows, and at least '
             f'{MIN_SAMPLES} are needed; turn the sensor about all three axes while recording'
         )
@@ -53,7 +53,7 @@ def calibrate_magnetometer(
 
 
 def _calibration(
-    best: Candidate,
+    best: SupportedModel,
     samples: np.ndarray,
     numbers: np.ndarray,
     counts: dict[str, int],
@@ -77,7 +77,7 @@ def _calibration(
         warnings.append(f'too little coverage for soft iron: {advice(directions)}')
     elif best.error_deg > GOOD_ERROR_DEG:
         warnings.append(f'the calibration is rough: {advice(directions)}')
-    runs = spells.runs(best.disturbed)
+    runs = disturbances.runs(best.disturbed)
     if len(runs):
         warnings.append(
             f'the field was disturbed during {best.disturbed.mean():.0%} of the run, '

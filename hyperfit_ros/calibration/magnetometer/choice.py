@@ -8,14 +8,20 @@ from contextlib import suppress
 import numpy as np
 
 from hyperfit_ros.calibration.magnetometer import coverage
-from hyperfit_ros.calibration.magnetometer.models import Candidate, Refusal, advice, examine
+from hyperfit_ros.calibration.magnetometer.models import (
+    SupportedModel,
+    UnsupportedModel,
+    advice,
+    examine,
+)
 from hyperfit_ros.calibration.magnetometer.result import MODELS, MagnetometerCalibration
 from hyperfit_ros.calibration.magnetometer.surface import fit_surface, thinnest_slab
 from hyperfit_ros.calibration.magnetometer.thinning import MIN_SAMPLES, evenly, starting_sets
 from hyperfit_ros.errors import FitError
 
-# Expected direction errors. A full model within the first needs no rival; none passes the second.
+# A model whose expected direction error is below this is taken without trying the others.
 GOOD_ERROR_DEG = 1.5
+# A model whose expected direction error is above this is refused.
 MAX_ERROR_DEG = 5.0
 # The share of the samples that a ring holds if nothing else was tried in the run.
 WHOLE_RING = 0.9
@@ -23,9 +29,9 @@ WHOLE_RING = 0.9
 
 def choose(
     samples: np.ndarray, numbers: np.ndarray, init: MagnetometerCalibration | None
-) -> Candidate:
+) -> SupportedModel:
     """Return the best supported model, at the first size of field that has one."""
-    refusals: list[Refusal] = []
+    refusals: list[UnsupportedModel] = []
     starts = []
     for start in starting_sets(samples):
         starts.append(start)
@@ -34,7 +40,7 @@ def choose(
                 warm = examine(samples, numbers, start, fit_surface('full', start, init.surface))
                 if warm.error_deg <= GOOD_ERROR_DEG:
                     return warm
-        candidates: list[Candidate] = []
+        candidates: list[SupportedModel] = []
         for part, models in _attempts(start):
             candidates += _candidates(samples, numbers, part, models, refusals)
             found = {candidate.surface.model for candidate in candidates}
@@ -44,7 +50,7 @@ def choose(
             )
             if 'full' in found or ('planar' in found and not outvoted):
                 break
-            if any(refusal.stage == Refusal.CHANGED for refusal in refusals):
+            if any(refusal.stage == UnsupportedModel.CHANGED for refusal in refusals):
                 break
         if candidates:
             best = min(candidates, key=_rank)
@@ -55,27 +61,28 @@ def choose(
                 f'too little coverage for this noise: directions would be off by about '
                 f'{best.error_deg:.0f}°; {advice(directions)}'
             )
-            refusals.append(Refusal(message, Refusal.IMPRECISE, best.surface))
+            refusals.append(UnsupportedModel(message, UnsupportedModel.IMPRECISE, best.surface))
     raise _explain(refusals, starts[0] if starts else samples)
 
 
-def _rank(candidate: Candidate) -> tuple[bool, float]:
+def _rank(candidate: SupportedModel) -> tuple[bool, float]:
     """A good full model comes first: a ring's error speaks of its own plane alone."""
     error = candidate.error_deg
     return not (candidate.surface.model == 'full' and error <= GOOD_ERROR_DEG), error
 
 
 def _attempts(start: np.ndarray) -> Iterator[tuple[np.ndarray, Iterable[str]]]:
-    """Yield samples for a first fit, with the models to try: all, then telling parts."""
+    """Yield samples for a first fit, with the models to try: the whole run, then parts."""
     yield start, MODELS
     if len(start) < 3 * MIN_SAMPLES:
         return
-    # Many circles on a table outvote a short tumble, and a sphere starts the ellipsoid best.
+    # After many level circles, a robust fit takes a short tumble for outliers. So thin the level
+    # samples to as many as the others, and fit a sphere first, to start the ellipsoid from.
     mean, _, axes = thinnest_slab(start)
     by_height = np.argsort(np.abs((start - mean) @ axes[2]))
     flat, rest = np.split(by_height, [len(start) * 4 // 5])
     yield start[np.r_[rest, evenly(np.sort(flat), len(rest))]], ['offset', 'full']
-    # Two shifted rings hide each other, but the start or the end of the run shows one.
+    # A step in the offset gives two rings, which no one ring fits. Each end of the run has one.
     yield start[: len(start) * 2 // 5], ['planar']
     yield start[len(start) * 3 // 5 :], ['planar']
 
@@ -85,8 +92,8 @@ def _candidates(
     numbers: np.ndarray,
     start: np.ndarray,
     models: Iterable[str],
-    refusals: list[Refusal],
-) -> Iterator[Candidate]:
+    refusals: list[UnsupportedModel],
+) -> Iterator[SupportedModel]:
     """Yield the models that the run supports, and note why it does not support the others."""
     sphere = None
     for model in models if np.ptp(start, axis=0).all() else ['planar']:
@@ -96,9 +103,9 @@ def _candidates(
             surface = fit_surface(model, start, sphere if model == 'full' else None)
             sphere = surface if model == 'offset' else None
             candidate = examine(samples, numbers, start, surface)
-        except Refusal as refusal:
+        except UnsupportedModel as refusal:
             refusals.append(refusal)
-            if refusal.stage == Refusal.CHANGED:
+            if refusal.stage == UnsupportedModel.CHANGED:
                 return
         except FitError:
             continue  # The fit's own reasons speak of shapes, not of how to turn a sensor.
@@ -112,20 +119,22 @@ def _require_flat(samples: np.ndarray) -> None:
     """Refuse a ring model for samples that are a wide band, or several arcs."""
     spread = thinnest_slab(samples)[1]
     if spread[2] > 0.25 * spread[1]:
-        raise Refusal('the samples lie in no plane')
+        raise UnsupportedModel('the samples lie in no plane')
 
 
-def _explain(refusals: list[Refusal], samples: np.ndarray) -> Refusal:
+def _explain(refusals: list[UnsupportedModel], samples: np.ndarray) -> UnsupportedModel:
     """Pick the refusal that helps most, or describe the samples if no model came close."""
-    close = [refusal for refusal in refusals if refusal.stage > Refusal.SHAPELESS]
+    close = [refusal for refusal in refusals if refusal.stage > UnsupportedModel.SHAPELESS]
     if close:
-        # Of equals take the simpler model, whose centre is the more reliable.
+        # In a tie take the simpler model, whose centre is the more reliable.
         return max(reversed(close), key=lambda refusal: refusal.stage)
     _, spread, axes = thinnest_slab(samples)
     if spread[2] < 0.2 * spread[0] and np.ptp(samples, axis=0).all():
         way = coverage.advice_from_plane(axes[2])
-        return Refusal(f'too little coverage: the samples form a small patch or arc; {way}')
-    return Refusal(
+        return UnsupportedModel(
+            f'too little coverage: the samples form a small patch or arc; {way}'
+        )
+    return UnsupportedModel(
         'the samples lie on no ellipsoid or ring: the sensor was stationary or hardly turned, or '
         'the field kept changing; turn it through full circles about its x, y and z axes'
     )

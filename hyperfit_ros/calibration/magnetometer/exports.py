@@ -44,8 +44,8 @@ def export(
             'a planar calibration cannot go to an autopilot, which uses all three axes: '
             'turn the vehicle about all of them'
         )
-    if doubt := units.unit_doubt(unit, calibration.raw_strength):
-        raise FitError(doubt)
+    if wrong_unit := units.unit_mismatch(unit, calibration.raw_strength):
+        raise FitError(wrong_unit)
 
     (offsets, diagonal, off_diagonal), per_tesla = _AUTOPILOTS[consumer]
     signs = _TO_FRD[str(frame)]

@@ -1,4 +1,4 @@
-"""A run that grows sample by sample, and a watch on a calibration in use."""
+"""A run that grows sample by sample, and a monitor of a calibration in use."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from hyperfit_ros.calibration.magnetometer import coverage
 from hyperfit_ros.calibration.magnetometer.calibrate import calibrate_magnetometer
-from hyperfit_ros.calibration.magnetometer.models import Refusal, advice
+from hyperfit_ros.calibration.magnetometer.models import UnsupportedModel, advice
 from hyperfit_ros.calibration.magnetometer.result import MagnetometerCalibration
 from hyperfit_ros.calibration.magnetometer.surface import Surface
 from hyperfit_ros.calibration.magnetometer.thinning import capped
@@ -25,7 +25,7 @@ ENOUGH_COVERAGE = 0.6
 MISMATCH = 0.05
 # Readings this many times too large or small are in another unit: the closest, G and µT, is 100.
 OTHER_UNIT = 30.0
-_WATCHED = 200
+_MONITORED_SAMPLES = 200
 
 
 class Run:
@@ -64,7 +64,7 @@ class Run:
                 samples, field_strength=self.field_strength, init=self.outcome.calibration
             )
         except FitError as error:
-            surface = error.surface if isinstance(error, Refusal) else None
+            surface = error.surface if isinstance(error, UnsupportedModel) else None
             self.outcome = outcome = Outcome(samples, None, str(error), surface)
         else:
             self.outcome = outcome = Outcome(samples, calibration, '', calibration.surface)
@@ -77,7 +77,7 @@ class Run:
         if outcome.surface is not None:
             directions, lengths = outcome.surface.locate(self._samples)
             labels = coverage.cells(directions)
-            labels[lengths > 2] = coverage.SPHERE_CELLS  # Wild rows must not pile up everywhere.
+            labels[lengths > 2] = coverage.SPHERE_CELLS  # Far outliers share one extra cell.
         counts = np.sort(np.bincount(labels))
         # The highest cap at which the emptier cells stay whole and the rest share what is left.
         shares = (CAPACITY // 2 - np.cumsum(counts) + counts) // np.arange(len(counts), 0, -1)
@@ -120,12 +120,12 @@ class Outcome:
         return f'collecting: {self.calibration.summary()}; {advice(self.directions)}'
 
 
-class FieldWatch:
+class FieldMonitor:
     """Notices when the field no longer has the strength that a calibration expects."""
 
     def __init__(self, calibration: MagnetometerCalibration) -> None:
         self.calibration = calibration
-        self._latest: deque[Sequence[float]] = deque(maxlen=_WATCHED)
+        self._latest: deque[Sequence[float]] = deque(maxlen=_MONITORED_SAMPLES)
 
     def add(self, sample: Sequence[float]) -> None:
         """Take a reading. Raises InputError until one has had the size that was calibrated."""

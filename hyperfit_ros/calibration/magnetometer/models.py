@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hyperfit_ros.calibration.magnetometer import coverage, spells, uncertainty
+from hyperfit_ros.calibration.magnetometer import coverage, disturbances, uncertainty
 from hyperfit_ros.calibration.magnetometer.surface import Surface, fit_surface, thinnest_slab
 from hyperfit_ros.calibration.magnetometer.thinning import (
     MIN_SAMPLES,
@@ -16,9 +16,10 @@ from hyperfit_ros.calibration.magnetometer.thinning import (
 )
 from hyperfit_ros.errors import FitError
 
-# Scatter, in radii, past which a shell is a cloud. A ring is smaller than the field, and wobbles.
+# Noise, as a share of the radius, above which the samples fill a volume and lie on no surface.
+# A ring gets more, since its radius is only the horizontal field and a vehicle wobbles.
 MAX_NOISE = {'full': 0.16, 'offset': 0.14, 'planar': 0.26}
-# A surface this sharp is real even with disturbed samples inside it.
+# A surface with less noise than this is accepted even with disturbed samples inside it.
 SHARP_NOISE = 0.06
 # Installations reach 2.25. Far longer ellipsoids are fits to two rings or to a disturbance.
 MAX_AXIS_RATIO = 3.6
@@ -26,19 +27,23 @@ MAX_AXIS_RATIO = 3.6
 MIN_DEPTH = 0.085
 # See `uncertainty.leverage`. A hemisphere has 13, a 75° cap 25, and half a ring 15.
 MAX_LEVERAGE = {'full': 45.0, 'offset': 15.0, 'planar': 12.0}
-# Below this coverage even the side on which the centre lies is in doubt.
+# Below this coverage even the side on which the centre lies is uncertain.
 LEAST_COVERAGE = 0.09
 # With more of the run disturbed, nothing says which part is the clean one.
 MAX_DISTURBED = 0.36
-# A larger misfit, as a share of the field, is as likely a bad first fit: others are still tried.
+# A misfit up to this share of the field is reported as a change of the field. A larger one may
+# just as well come from a bad first fit, so other starts are still tried.
 LARGEST_STEP = 0.6
-# With more of it off a ring, the sensor may have turned about a second axis.
+# With more than this share of the run off a ring, the sensor may have turned about a second axis.
 MAX_OFF_RING = 0.25
 _ROUNDS, _ROUND_SAMPLES = 5, 2000
 
 
-class Refusal(FitError):
-    """A model that the run does not support. The one that came furthest explains best."""
+class UnsupportedModel(FitError):
+    """A model that the run does not support.
+
+    `stage` says how many checks it passed. The user is told of the model that passed the most.
+    """
 
     SHAPELESS, UNCOVERED, IMPRECISE, CHANGED = range(4)
 
@@ -49,8 +54,8 @@ class Refusal(FitError):
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate:
-    """A supported model. The masks are over `rows`, the samples left by thinning."""
+class SupportedModel:
+    """A model that the run supports. The masks are over `rows`, the samples left by thinning."""
 
     surface: Surface
     rows: np.ndarray
@@ -65,7 +70,7 @@ class Candidate:
 
 def examine(
     samples: np.ndarray, numbers: np.ndarray, start: np.ndarray, surface: Surface
-) -> Candidate:
+) -> SupportedModel:
     """Refine a first `surface` through `start` on all samples, or raise FitError.
 
     `numbers` are the samples' rows in the user's log, for messages.
@@ -73,24 +78,24 @@ def examine(
     _require_shell(start, surface)
     rows = moving_rows(samples, surface)
     moving = samples[rows]
-    disturbed = spells.disturbed(moving, surface)
+    disturbed = disturbances.disturbed(moving, surface)
     for _ in range(_ROUNDS):
         surface = _refit(evenly(moving[~disturbed], _ROUND_SAMPLES), surface)
-        before, disturbed = disturbed, spells.disturbed(moving, surface)
+        before, disturbed = disturbed, disturbances.disturbed(moving, surface)
         if np.mean(before != disturbed) < 0.005:
             break
     if len(moving) > _ROUND_SAMPLES or np.any(before != disturbed):
         surface = _refit(moving[~disturbed], surface)
     misfit = np.abs(surface.linearise(moving)[0])
-    soft_iron = spells.MODEL_ERROR['offset'] if surface.model == 'offset' else 0
-    used = ~disturbed & (misfit < spells.GLITCH_SCORE * max(surface.noise, soft_iron))
+    soft_iron = disturbances.MODEL_ERROR['offset'] if surface.model == 'offset' else 0
+    used = ~disturbed & (misfit < disturbances.GLITCH_SCORE * max(surface.noise, soft_iron))
 
     _require_shell(start, surface)
     if used.sum() < max(MIN_SAMPLES, np.sum(~disturbed) / 2):
-        raise Refusal('most samples lie on no common surface')
+        raise UnsupportedModel('most samples lie on no common surface')
     share = np.mean(disturbed)
     if surface.model == 'planar' and _leaves_the_ring(moving, disturbed, surface):
-        raise Refusal('the sensor turned about a second axis')
+        raise UnsupportedModel('the sensor turned about a second axis')
     if share > MAX_DISTURBED:
         everywhere = surface.locate(evenly(moving, _ROUND_SAMPLES))[0]
         # A sphere also misfits where there is soft iron, which only more coverage can tell.
@@ -98,18 +103,18 @@ def examine(
             raise _uncovered(everywhere, surface)
         first, last = numbers[rows[disturbed][[0, -1]]]
         size = np.sqrt(2) * np.quantile(misfit[disturbed], 0.75)
-        raise Refusal(
+        raise UnsupportedModel(
             f'the field changed during the run: {share:.0%} of it, between rows '
             f'{first} and {last}, is disturbed by about {size:.0%} and inconsistent with the '
             'rest; keep motors and currents in one state, move away from iron, and record again',
-            Refusal.CHANGED if size < LARGEST_STEP else Refusal.IMPRECISE,
+            UnsupportedModel.CHANGED if size < LARGEST_STEP else UnsupportedModel.IMPRECISE,
             surface,
         )
     directions = surface.locate(evenly(moving[used], _ROUND_SAMPLES))[0]
     if not _is_covered(directions, surface, suspect=share > 0.02):
         raise _uncovered(directions, surface)
-    covariance = uncertainty.strain_covariance(moving[used], surface)
-    return Candidate(surface, rows, disturbed, used, covariance)
+    covariance = uncertainty.parameter_covariance(moving[used], surface)
+    return SupportedModel(surface, rows, disturbed, used, covariance)
 
 
 def advice(directions: np.ndarray) -> str:
@@ -121,7 +126,7 @@ def advice(directions: np.ndarray) -> str:
 
 def _refit(samples: np.ndarray, surface: Surface) -> Surface:
     if len(samples) < MIN_SAMPLES:
-        raise Refusal('most samples lie on no common surface')
+        raise UnsupportedModel('most samples lie on no common surface')
     return fit_surface(surface.model, samples, surface)
 
 
@@ -138,7 +143,7 @@ def _require_shell(samples: np.ndarray, surface: Surface) -> None:
         or np.mean(np.abs(lengths - 1) < 0.3) < 0.4
         or surface.radius < 4 * steps[steps > 0].min()
     ):
-        raise Refusal('the samples lie on no common surface')
+        raise UnsupportedModel('the samples lie on no common surface')
 
 
 def _leaves_the_ring(samples: np.ndarray, disturbed: np.ndarray, ring: Surface) -> bool:
@@ -146,7 +151,8 @@ def _leaves_the_ring(samples: np.ndarray, disturbed: np.ndarray, ring: Surface) 
     if np.mean(disturbed) < 0.05 or disturbed.sum() < MIN_SAMPLES:
         return False
     misfits = evenly(samples[disturbed], START_SAMPLES)
-    if np.mean(disturbed) > MAX_OFF_RING:  # Only a step, which gives the same ring, shifted.
+    if np.mean(disturbed) > MAX_OFF_RING:
+        # So many count as a disturbance only if they form the same ring, shifted by a step.
         mean, _, axes = thinnest_slab(misfits)
         lengths = ring.locate(misfits - mean + ring.center)[1]
         inner, outer = np.quantile(lengths, [0.15, 0.85])
@@ -154,7 +160,9 @@ def _leaves_the_ring(samples: np.ndarray, disturbed: np.ndarray, ring: Surface) 
         return abs(axes[2] @ ring.normal) < 0.95 or inner < 1 - slack or outer > 1 + slack
     # An added field keeps one height. A turn sweeps through many, on one sphere with the ring.
     heights = (samples - ring.center) @ ring.normal / ring.radius
-    sweeps = [np.abs(heights[a:b] - np.median(heights[a:b])) for a, b in spells.runs(disturbed)]
+    sweeps = [
+        np.abs(heights[a:b] - np.median(heights[a:b])) for a, b in disturbances.runs(disturbed)
+    ]
     if np.median(np.concatenate(sweeps)) < 0.05 + ring.noise:
         return False
     heights = evenly(heights[disturbed], START_SAMPLES)
@@ -169,19 +177,19 @@ def _is_covered(directions: np.ndarray, surface: Surface, suspect: bool = False)
     """Tell whether the directions fix the model. A `suspect` run has had disturbances."""
     limit = MAX_LEVERAGE[surface.model]
     if surface.model == 'full':
-        # A flat or long ellipsoid is how a fit bends to meet a burst that was not caught.
+        # A fit stretches to reach an undetected disturbance, so a long one needs more coverage.
         limit /= np.linalg.cond(surface.shape) * (1.8 if suspect else 1)
     if surface.model != 'planar' and _is_flat(directions):
         return False
     return uncertainty.leverage(directions, surface) <= limit
 
 
-def _uncovered(directions: np.ndarray, surface: Surface) -> Refusal:
+def _uncovered(directions: np.ndarray, surface: Surface) -> UnsupportedModel:
     share = coverage.visited(directions).mean()
     kind = 'headings' if surface.model == 'planar' else 'directions'
-    return Refusal(
+    return UnsupportedModel(
         f'too little coverage ({share:.0%} of all {kind}): {advice(directions)}',
-        Refusal.UNCOVERED if share >= LEAST_COVERAGE else Refusal.SHAPELESS,
+        UnsupportedModel.UNCOVERED if share >= LEAST_COVERAGE else UnsupportedModel.SHAPELESS,
         surface,
     )
 

@@ -40,7 +40,7 @@ class MagnetometerCalibration:
     counts: dict[str, int] = field(default_factory=dict)
     """Rows that were `used`, and that were left out, by cause."""
     disturbed: tuple[tuple[int, int], ...] = ()
-    """First and last row, counted from 0, of each spell that was left out."""
+    """First and last row, counted from 0, of each disturbance that was left out."""
     warnings: tuple[str, ...] = ()
     used: np.ndarray = field(default_factory=lambda: np.zeros(0, int), repr=False)
     """Numbers of the rows that were used. Not saved."""

@@ -12,9 +12,11 @@ from hyperfit_ros.calibration.magnetometer.uncertainty import correlation_length
 
 # A step must move the residuals by this share of the field, and by more than the noise.
 LEAST_EFFECT = 0.02
-# And explain this many variances: chance reaches 30, over the thousand spans that are tried.
+# It must also lower the sum of squares by this many variances. Over the thousand spans that are
+# tried, noise alone reaches 30.
 LEAST_EVIDENCE = 60.0
-# Free switching explains two thirds of any smooth misfit, so it must leave far less than that.
+# An offset that may switch at every block explains two thirds of any smooth misfit. So it is
+# preferred to a single span only if it leaves less than this share of the sum of squares.
 SWITCHING_RATIO = 0.2
 _BLOCKS, _BLOCK_ROWS, _SPAN_ENDS = 288, 6, 48
 
@@ -29,7 +31,7 @@ def shifted(residuals: np.ndarray, slopes: np.ndarray, dimension: int) -> np.nda
     if blocks < 8 or np.std(residuals) < LEAST_EFFECT / 4:
         return np.zeros(count, bool)
     block_of = np.arange(count) * blocks // count
-    run = _Run(residuals, slopes, dimension, block_of)
+    run = _TwoOffsetModel(residuals, slopes, dimension, block_of)
     ends = min(blocks, _SPAN_ENDS)
     first, last = np.array(np.triu_indices(ends, 1)) * blocks // ends
     spans = (np.arange(blocks) >= first[:, None]) & (np.arange(blocks) < last[:, None])
@@ -60,7 +62,7 @@ def shifted(residuals: np.ndarray, slopes: np.ndarray, dimension: int) -> np.nda
     return mask
 
 
-class _Run:
+class _TwoOffsetModel:
     """The linear model r = J θ + label · J[:, :k] δ, in sums over blocks."""
 
     def __init__(

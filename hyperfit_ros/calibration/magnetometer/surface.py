@@ -70,19 +70,21 @@ def _normalised(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 @cache
-def strains(dimension: int) -> np.ndarray:
+def distortion_basis(dimension: int) -> np.ndarray:
     """Return I, then an orthonormal basis of the traceless symmetric matrices."""
     eye = np.eye(dimension)
     stretches = [np.diag([1.0] * i + [-i] + [0] * (dimension - i - 1)) for i in range(1, dimension)]
     shears = [np.outer(a, b) + np.outer(b, a) for a, b in combinations(eye, 2)]
-    return np.array([eye] + [strain / np.linalg.norm(strain) for strain in stretches + shears])
+    return np.array([eye] + [term / np.linalg.norm(term) for term in stretches + shears])
 
 
 def design(directions: np.ndarray) -> np.ndarray:
-    """Return d|(I + E)(u - δ)| / d(δ, E) at unit vectors u, with E in the basis of `strains`."""
+    """Return d|(I + E)(u - δ)| / d(δ, E) at unit vectors u, with E in `distortion_basis`."""
     count, dimension = directions.shape
     products = (directions[:, :, None] * directions[:, None, :]).reshape(count, dimension**2)
-    return np.hstack([-directions, products @ strains(dimension).reshape(-1, dimension**2).T])
+    return np.hstack(
+        [-directions, products @ distortion_basis(dimension).reshape(-1, dimension**2).T]
+    )
 
 
 def thinnest_slab(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,15 +1,16 @@
 """How well a run determines a calibration.
 
-The parameters are those of `design`: a shift δ and a strain E of the corrected unit sphere.
+The parameters are those of `design`: a shift δ and a symmetric distortion E of the corrected
+unit sphere.
 """
 
 from __future__ import annotations
 
 import numpy as np
 
-from hyperfit_ros.calibration.magnetometer.surface import Surface, design, strains
+from hyperfit_ros.calibration.magnetometer.surface import Surface, design, distortion_basis
 
-# Size of each of the five soft-iron strains in an ordinary installation: an axis ratio of 1.1.
+# Size of each of the five soft-iron terms in an ordinary installation: an axis ratio of 1.1.
 TYPICAL_SOFT_IRON = 0.035
 # Share of the samples that might be stray points which the surface bent to meet.
 STRAY_SHARE = 0.03
@@ -42,19 +43,21 @@ def leverage(directions: np.ndarray, surface: Surface) -> float:
     return direction_error(np.linalg.inv(information))
 
 
-def strain_covariance(samples: np.ndarray, surface: Surface) -> np.ndarray:
+def parameter_covariance(samples: np.ndarray, surface: Surface) -> np.ndarray:
     """Return the covariance of (δ, E), with the soft iron that an offset model leaves in."""
     residuals, slopes = surface.linearise(samples)
     fitted, ignored = np.hsplit(slopes, [surface.parameters])
     inverse = np.linalg.inv(fitted.T @ fitted)
     # Residuals that follow each other in time are fewer samples than they seem.
     length = correlation_length(residuals)
-    if surface.model != 'planar':  # The fit absorbs a misfit's slowest part; a wobble has none.
+    # The fit absorbs the slowest part of the errors, so the residuals understate the correlation.
+    # A ring's errors come from the vehicle's wobble, which has no such part.
+    if surface.model != 'planar':
         length = 2 * length - 1
     independent = len(samples) / length
     spare = max(independent - surface.parameters, independent / 4)
     variance = max(np.mean(residuals**2), surface.noise**2)
-    # Whatever pull the residuals still have on the parameters is an error too.
+    # The least-squares step that these residuals would still cause counts as an error too.
     pull = inverse @ fitted.T @ residuals
     covariance = inverse * variance * len(samples) / spare + np.outer(pull, pull)
     if surface.model != 'offset':
@@ -91,7 +94,9 @@ def calibration_covariance(
     # The symmetric M with M² = W (I + E)² W changes by dM, where M dM + dM M = 2 W E W.
     weights = 2 * np.outer(values, values) / np.add.outer(values, values)
     back = surface.axes.T @ vectors
-    changes = back @ (weights * (vectors.T @ strains(k) @ vectors)) @ back.T * (gain or 1.0)
+    changes = (
+        back @ (weights * (vectors.T @ distortion_basis(k) @ vectors)) @ back.T * (gain or 1.0)
+    )
     if gain is None:
         changes[0] = 0
     jacobian = np.zeros((9, len(covariance)))

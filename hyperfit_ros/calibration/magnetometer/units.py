@@ -46,7 +46,7 @@ def likely_unit(strength: float, horizontal: bool = False) -> str | None:
     return next((unit for unit in TESLA_PER_UNIT if could_be(unit, strength, horizontal)), None)
 
 
-def unit_doubt(unit: str, strength: float, horizontal: bool = False) -> str | None:
+def unit_mismatch(unit: str, strength: float, horizontal: bool = False) -> str | None:
     """Explain why a fitted field strength cannot be in `unit`, if it cannot."""
     if could_be(unit, strength, horizontal):
         return None

@@ -27,15 +27,15 @@ def _discovery_port(domain: int) -> int:
 def private_domain() -> Iterator[int]:
     """Keep ROS on this machine, in a domain that nothing else here uses, until the block ends."""
     for domain in _DOMAINS:
-        # DDS leaves this TCP port alone, so holding it claims the domain against other runs.
-        claim = socket.socket()
+        # DDS leaves this TCP port alone, so holding it reserves the domain against other runs.
+        reservation = socket.socket()
         try:
-            claim.bind(('127.0.0.1', _discovery_port(domain)))
+            reservation.bind(('127.0.0.1', _discovery_port(domain)))
             with socket.socket(type=socket.SOCK_DGRAM) as probe:
                 probe.bind(('127.0.0.1', _discovery_port(domain)))
             break
         except OSError:
-            claim.close()
+            reservation.close()
     else:
         raise OSError('every ROS domain from 40 to 99 is in use on this machine')
     before = dict(os.environ)
@@ -47,7 +47,7 @@ def private_domain() -> Iterator[int]:
     try:
         yield domain
     finally:
-        claim.close()
+        reservation.close()
         os.environ.clear()
         os.environ.update(before)
 

@@ -35,7 +35,7 @@ PATIENCE = 60.0
 
 
 class Session:
-    """A node that watches the others. Nothing is received except inside `wait`."""
+    """A node that listens to the others. Nothing is received except inside `wait`."""
 
     def __init__(self, node: Node, folder: Path, cleanup: ExitStack) -> None:
         self.folder = folder

@@ -31,7 +31,8 @@ from hyperfit_ros.warmup import warm_up
 
 _QUEUE = 50  # clouds per topic. Every one counts here, and they wait while `~/save` solves.
 _REFRESH = 0.5  # s between looks at the solver, and between drawings
-_SOLVER_REST = 4.0  # times the length of a solve, which leaves the interpreter to the clouds
+# After a solve, pause for this many times its length: it shares the interpreter with the clouds.
+_SOLVER_REST = 4.0
 # Beyond these, moving the ball for longer gains less than a real sensor's own errors cost.
 _GOOD_TRANSLATION, _GOOD_ROTATION = 0.002, np.radians(0.05)
 
@@ -97,7 +98,7 @@ class LidarCalibrationNode(ConfigurableNode):
         if self._fresh and not self._solving and time.monotonic() > self._next_solve:
             seen, self._fresh = self._session.sightings(), False
             self._solving = self._solver.submit(_solve, seen, self._session.nominal_radius)
-        frame = self._session.watches[self._topics[0]].frame
+        frame = self._session.recorders[self._topics[0]].frame
         if frame and self._markers.wanted:
             text = self._progress.replace(': ', ':\n')
             drawn = drawing.draw(self._session.sightings(), self._result, text)
@@ -119,11 +120,13 @@ class LidarCalibrationNode(ConfigurableNode):
         yield Status('calibration', level, self._progress, _values(result) if result else {})
         if result and result.warnings:
             yield Status('sensor check', WARN, ' '.join(result.warnings))
-        for source, (topic, watch) in zip(self._inputs, self._session.watches.items(), strict=True):
+        for source, (topic, recorder) in zip(
+            self._inputs, self._session.recorders.items(), strict=True
+        ):
             yield source.status()
-            values = {'clouds': watch.clouds, 'sightings': len(watch)}
-            message = 'tracking' if watch.tracking else f'searching: {watch.reason}'
-            yield Status(f'ball in {topic}', OK if watch.tracking else WARN, message, values)
+            values = {'clouds': recorder.clouds, 'sightings': len(recorder)}
+            message = 'tracking' if recorder.tracking else f'searching: {recorder.reason}'
+            yield Status(f'ball in {topic}', OK if recorder.tracking else WARN, message, values)
         yield from self._settings.statuses()
 
 

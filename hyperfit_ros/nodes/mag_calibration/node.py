@@ -11,8 +11,8 @@ from sensor_msgs.msg import MagneticField
 from std_msgs.msg import Header
 
 from hyperfit_ros.calibration.magnetometer import MagnetometerCalibration
-from hyperfit_ros.calibration.magnetometer.live import FieldWatch, Outcome, Run
-from hyperfit_ros.calibration.magnetometer.units import unit_doubt
+from hyperfit_ros.calibration.magnetometer.live import FieldMonitor, Outcome, Run
+from hyperfit_ros.calibration.magnetometer.units import unit_mismatch
 from hyperfit_ros.errors import FitError, InputError
 from hyperfit_ros.io import mag_file
 from hyperfit_ros.nodes.common.diagnostics import ERROR, OK, WARN, Diagnostics, Status
@@ -41,7 +41,7 @@ class MagCalibrationNode(ConfigurableNode):
         self._worker = ThreadPoolExecutor(1)  # First: destroy_node runs even if start-up fails.
         self._settings = Parameters(self, SETTINGS)
         self._path = calibration_path(self, self._settings['calibration_file'])
-        self._watch: FieldWatch | None = None
+        self._monitor: FieldMonitor | None = None
         self._run: Run | None = None
         self._damage = ''
         self._frame = ''
@@ -71,12 +71,12 @@ class MagCalibrationNode(ConfigurableNode):
             self.get_logger().info(f'no calibration in {self._path}; {self._start()}')
             return
         try:
-            self._watch = FieldWatch(mag_file.load(self._path))
+            self._monitor = FieldMonitor(mag_file.load(self._path))
         except InputError as error:
             self._damage = f'{error}; it is left alone: move it away, then call ~/start'
             self.get_logger().error(self._damage)
         else:
-            self.get_logger().info(f'loaded {self._path}: {self._watch.calibration.summary()}')
+            self.get_logger().info(f'loaded {self._path}: {self._monitor.calibration.summary()}')
 
     def _receive(self, message: MagneticField) -> None:
         field = message.magnetic_field
@@ -87,11 +87,11 @@ class MagCalibrationNode(ConfigurableNode):
         self._frame, self._latest = message.header.frame_id, sample
         if self._run is not None:
             self._run.add(sample)
-        if self._watch is not None:
-            calibration = self._watch.calibration
+        if self._monitor is not None:
+            calibration = self._monitor.calibration
             if two_axes and not calibration.ignores_z:
                 raise InputError('the field has no z, which the calibration needs')
-            self._watch.add(sample)
+            self._monitor.add(sample)
             self._output.publish(_corrected(message, sample, calibration))
 
     def _start(self) -> str:
@@ -116,7 +116,7 @@ class MagCalibrationNode(ConfigurableNode):
         if outcome.calibration is None:
             raise FitError(f'not saved: {outcome.refusal}')
         mag_file.save(self._path, outcome.calibration)
-        self._watch, self._run, self._damage = FieldWatch(outcome.calibration), None, ''
+        self._monitor, self._run, self._damage = FieldMonitor(outcome.calibration), None, ''
         remarks = [outcome.calibration.summary(), *outcome.calibration.warnings]
         return f'saved {self._path}: {"; ".join(remarks)}'
 
@@ -136,7 +136,7 @@ class MagCalibrationNode(ConfigurableNode):
 
     def _statuses(self) -> list[Status]:
         statuses = [self._input.status(), self._correction_status(), *self._settings.statuses()]
-        calibration = self._watch.calibration if self._watch else None
+        calibration = self._monitor.calibration if self._monitor else None
         if self._run is not None:
             outcome = self._run.outcome
             calibration = outcome.calibration or calibration
@@ -150,19 +150,21 @@ class MagCalibrationNode(ConfigurableNode):
         else:
             statuses.append(Status('calibration', OK, 'idle: ~/start begins a run'))
         if calibration is not None:
-            doubt = unit_doubt('tesla', calibration.raw_strength, calibration.model == 'planar')
-            statuses.append(Status('unit', WARN if doubt else OK, doubt or 'plausible'))
+            wrong_unit = unit_mismatch(
+                'tesla', calibration.raw_strength, calibration.model == 'planar'
+            )
+            statuses.append(Status('unit', WARN if wrong_unit else OK, wrong_unit or 'plausible'))
         return statuses
 
     def _correction_status(self) -> Status:
         values = {'file': str(self._path)}
         if self._damage:
             return Status('correction', ERROR, self._damage, values)
-        if self._watch is None:
+        if self._monitor is None:
             return Status(
                 'correction', WARN, 'nothing is published before the first ~/save', values
             )
-        mismatch, calibration = self._watch.mismatch(), self._watch.calibration
+        mismatch, calibration = self._monitor.mismatch(), self._monitor.calibration
         message = mismatch or f'applying the {calibration.model} model'
         return Status(
             'correction', WARN if mismatch else OK, message, values | _values(calibration)

@@ -28,7 +28,7 @@ RETRY_PERIOD = 0.005
 
 
 @dataclass(eq=False)
-class Arrival:
+class PendingCloud:
     """One cloud on its way to the tracker."""
 
     cloud: Cloud
@@ -55,13 +55,13 @@ class CloudFeed:
         node: Node,
         values: Values,
         frames: Frames,
-        process: Callable[[Arrival], None],
+        process: Callable[[PendingCloud], None],
         restart: Callable[[], object],
     ) -> None:
         self._values, self._frames, self._process, self._restart = values, frames, process, restart
         self.frame: str = values['frame']
         """The tracking frame. Unless it was set, it is that of the latest cloud."""
-        self._held: list[Arrival] = []
+        self._held: list[PendingCloud] = []
         self._newest = -math.inf
         self._jumps, self._restarted_at, self._restart_cause = 0, -math.inf, ''
         self._dropped, self._dropped_at, self._missing = 0, -math.inf, ''
@@ -103,7 +103,7 @@ class CloudFeed:
             self._start_again(f"the cloud's frame changed from '{self.frame}' to '{frame}'")
         self._newest, self.frame = max(self._newest, cloud.stamp), frame
         header = Header(stamp=message.header.stamp, frame_id=frame)
-        self._held.append(Arrival(cloud, header, source, self._sensor_frames[index]))
+        self._held.append(PendingCloud(cloud, header, source, self._sensor_frames[index]))
         self._release()
         if self._held:
             self._retry.reset()
@@ -116,30 +116,30 @@ class CloudFeed:
 
     def _release(self) -> None:
         """Hand on the clouds that TF covers, and drop those that have waited too long."""
-        for arrival in list(self._held):
-            overdue = time.monotonic() - arrival.received_at > self._values['tf_timeout']
+        for pending in list(self._held):
+            overdue = time.monotonic() - pending.received_at > self._values['tf_timeout']
             try:
-                self._place(arrival)
+                self._place(pending)
             except MissingTransform as error:
                 if overdue:
-                    self._held.remove(arrival)
+                    self._held.remove(pending)
                     self._dropped, self._dropped_at = self._dropped + 1, time.monotonic()
                     self._missing = str(error)
                 continue
-            self._held.remove(arrival)
-            if overdue and any(newer.source is arrival.source for newer in self._held):
-                arrival.source.skip()
+            self._held.remove(pending)
+            if overdue and any(newer.source is pending.source for newer in self._held):
+                pending.source.skip()
             else:
-                self._process(arrival)
+                self._process(pending)
         if not self._held:
             self._retry.cancel()
 
-    def _place(self, arrival: Arrival) -> None:
-        own_frame = arrival.cloud.frame_id
-        arrival.pose = self._frames.sweep(self.frame, own_frame, lambda: arrival.span)
-        if arrival.sensor_frame:
-            sensor = self._frames.pose(own_frame, arrival.sensor_frame, arrival.cloud.stamp)
-            arrival.origin = sensor[:3, 3]
+    def _place(self, pending: PendingCloud) -> None:
+        own_frame = pending.cloud.frame_id
+        pending.pose = self._frames.sweep(self.frame, own_frame, lambda: pending.span)
+        if pending.sensor_frame:
+            sensor = self._frames.pose(own_frame, pending.sensor_frame, pending.cloud.stamp)
+            pending.origin = sensor[:3, 3]
 
 
 def _has_points(points: np.ndarray) -> bool:

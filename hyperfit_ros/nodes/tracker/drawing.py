@@ -15,7 +15,7 @@ from hyperfit_ros.nodes.common import markers
 from hyperfit_ros.tracking import Box, Target, Track
 
 TRAIL_LENGTH = 40
-"""Sightings in a trail."""
+"""Positions in a trail."""
 _REGION_95 = 2.796  # Standard deviations that hold 95% of a 3-D normal distribution.
 _OPEN_SIDE = 20.0  # Metres at which an unbounded side of an ROI is drawn.
 _LINE_WIDTH = 0.01

@@ -25,8 +25,8 @@ try:
 except (ImportError, AttributeError) as error:  # The second: an old transforms3d on a new NumPy.
     MISSING = f'TF needs the packages tf2_ros and tf_transformations ({error})'
 
-# Seconds after a jump in which a transform from before it may still arrive. One is enough to
-# make the buffer refuse all that follow as too old.
+# Seconds after time jumped back in which a transform from before the jump may still arrive. One
+# such transform makes the buffer refuse all later ones as too old, so it is then cleared again.
 _STRAGGLING = 5.0
 _ROUNDING = 1000  # Nanoseconds. A float holds the time since 1970 to 240 ns.
 

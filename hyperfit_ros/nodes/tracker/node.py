@@ -19,7 +19,7 @@ from hyperfit_ros.nodes.common.parameters import ConfigurableNode, Parameters, V
 from hyperfit_ros.nodes.common.runner import run
 from hyperfit_ros.nodes.common.subscriptions import SILENCE
 from hyperfit_ros.nodes.tracker import frames
-from hyperfit_ros.nodes.tracker.cloud_feed import Arrival, CloudFeed
+from hyperfit_ros.nodes.tracker.cloud_feed import CloudFeed, PendingCloud
 from hyperfit_ros.nodes.tracker.drawing import TrackMarkers
 from hyperfit_ros.nodes.tracker.settings import SETTINGS, TARGET_SETTINGS, target_settings
 from hyperfit_ros.nodes.tracker.topics import TargetTopics
@@ -73,20 +73,20 @@ class TrackerNode(ConfigurableNode):
             self.get_logger().info(f'~/{name} is off: {error.name} is not installed')
             return None
 
-    def _process(self, arrival: Arrival) -> None:
-        cloud, header, start = arrival.cloud, arrival.header, time.monotonic()
+    def _process(self, pending: PendingCloud) -> None:
+        cloud, header, start = pending.cloud, pending.header, time.monotonic()
         self._seed_from_click()
         try:
             tracks = self.tracker.update(
                 cloud.points,
                 cloud.stamp,
                 times=cloud.times,
-                sensor_pose=arrival.pose,
-                sensor=arrival.source.topic,
-                origin=arrival.origin,
+                sensor_pose=pending.pose,
+                sensor=pending.source.topic,
+                origin=pending.origin,
             )
         except (ValueError, ArithmeticError, frames.MissingTransform) as error:
-            arrival.source.refuse(str(error))
+            pending.source.refuse(str(error))
             return
         if self.tracker.last_cloud == 'duplicate':
             self._stream['duplicates'] += 1
@@ -102,25 +102,25 @@ class TrackerNode(ConfigurableNode):
         for name, fit, _ in seen:
             self._topics[name].publish_rest(tracks[name], fit)
             if self.settings['publish_tf']:
-                self._broadcast(tracks[name], arrival)
+                self._broadcast(tracks[name], pending)
         for topic in self._extras:
             topic.publish(header, seen)
         self._markers.publish(header, self.tracker.targets, tracks)
-        self._count(arrival, start)
+        self._count(pending, start)
 
-    def _count(self, arrival: Arrival, start: float) -> None:
+    def _count(self, pending: PendingCloud, start: float) -> None:
         stream = self._stream
         stream['clouds'] += 1
         stream['late'] += self.tracker.last_cloud == 'late'
         stream['processing_ms'] = round(1e3 * (self._processed_at - start), 3)
-        stream['latency_ms'] = round(1e3 * (self._processed_at - arrival.received_at), 3)
-        age = seconds(self.get_clock().now().to_msg()) - arrival.cloud.stamp
+        stream['latency_ms'] = round(1e3 * (self._processed_at - pending.received_at), 3)
+        age = seconds(self.get_clock().now().to_msg()) - pending.cloud.stamp
         stream['stamp_age_ms'] = round(1e3 * age, 1)
 
-    def _broadcast(self, track: Track, arrival: Arrival) -> None:
+    def _broadcast(self, track: Track, pending: PendingCloud) -> None:
         topics = self._topics[track.name]
         child = topics.child_frame
-        if any(frames.same_frame(child, f) for f in (arrival.cloud.frame_id, self._feed.frame)):
+        if any(frames.same_frame(child, f) for f in (pending.cloud.frame_id, self._feed.frame)):
             self.get_logger().error(f"TF frame '{child}' is taken; set tf_prefix", once=True)
         else:
             self._frames.broadcast(topics.measurement.header, child, topics.filtered_pose(track))

@@ -17,7 +17,7 @@ from hyperfit_ros.nodes.common.messages import point, quaternion, vector
 from hyperfit_ros.tracking.target import Fit, Track
 
 UNKNOWN_VARIANCE = 1e6
-"""Stands for what is not measured, such as a sphere's orientation. Zero would claim certainty."""
+"""Stands for what is not measured, such as a sphere's orientation. Zero would mean certainty."""
 _NO_ORIENTATION = np.diag([0.0] * 3 + [UNKNOWN_VARIANCE] * 3)
 _POSE_OF_ELLIPSOID = np.ix_([0, 1, 2, 6, 7, 8], [0, 1, 2, 6, 7, 8])
 

@@ -9,7 +9,7 @@ RADIUS = 0.25
 SIDE, HANGING = MOUNTS[1].pose, MOUNTS[2].pose
 
 
-def watch(rng, pose=None, path=waved, late=0.0, times=None, noise=0.001, range_offset=0.0):
+def observe(rng, pose=None, path=waved, late=0.0, times=None, noise=0.001, range_offset=0.0):
     """What a sensor at `pose` reports at the true `times`, with a clock `late` seconds ahead."""
     pose = np.eye(4) if pose is None else pose
     times = np.arange(rng.uniform(0, 0.1), 30, 0.1) if times is None else times
@@ -24,7 +24,10 @@ def watch(rng, pose=None, path=waved, late=0.0, times=None, noise=0.001, range_o
 
 
 def pair(rng, path=waved, late=0.037, pose=SIDE, **options):
-    return {'a': watch(rng, None, path, **options), 'b': watch(rng, pose, path, late, **options)}
+    return {
+        'a': observe(rng, None, path, **options),
+        'b': observe(rng, pose, path, late, **options),
+    }
 
 
 def assert_close(found, pose=SIDE, late=0.037, slack=1.0):

@@ -53,7 +53,7 @@ def test_a_bag_that_loops_keeps_the_whole_lap():
 
 def test_a_cloud_sent_twice_counts_once():
     session = collect(each for each in waved_scans()[:20] for _ in range(2))
-    assert len(session.watches['points']) == len(collect(waved_scans()[:20]).watches['points'])
+    assert len(session.recorders['points']) == len(collect(waved_scans()[:20]).recorders['points'])
 
 
 def test_a_silent_sensor_is_named():

@@ -6,7 +6,7 @@ import pytest
 from hyperfit_ros import FitError, calibrate_extrinsics
 from hyperfit_ros.simulation import random_rotation, rigid
 from hyperfit_ros.simulation.rig import waved
-from test.calibration.extrinsics.synthetic import HANGING, SIDE, assert_close, pair, watch
+from test.calibration.extrinsics.synthetic import HANGING, SIDE, assert_close, observe, pair
 
 SPOTS = np.array(
     [[2.2, -0.8, 0], [3.8, -0.7, 0.3], [3.6, 1.0, -0.3], [2.3, 0.9, 0.2], [3.0, 0.0, -0.4]]
@@ -64,17 +64,17 @@ def test_held_out_residual_is_the_size_of_the_noise(rng):
 
 
 def test_sensors_of_different_rates(rng):
-    seen = {'a': watch(rng, times=np.arange(0, 30, 0.5))}
-    seen['b'] = watch(rng, SIDE, late=0.037, times=np.arange(0, 30, 0.05))
+    seen = {'a': observe(rng, times=np.arange(0, 30, 0.5))}
+    seen['b'] = observe(rng, SIDE, late=0.037, times=np.arange(0, 30, 0.05))
     assert_close(solve(seen), slack=2)
 
 
 def test_a_sensor_that_shares_no_view_with_the_reference_is_placed_through_another(rng):
     times = np.arange(0, 40, 0.1)
     seen = {
-        'a': watch(rng, times=times[:190]),
-        'c': watch(rng, HANGING, late=-900.0, times=times[210:] + 0.02),
-        'b': watch(rng, SIDE, late=0.037, times=times + 0.05),
+        'a': observe(rng, times=times[:190]),
+        'c': observe(rng, HANGING, late=-900.0, times=times[210:] + 0.02),
+        'b': observe(rng, SIDE, late=0.037, times=times + 0.05),
     }
     poses = calibrate_extrinsics(seen).poses
     assert_close(poses['b'], slack=1.5)
@@ -107,7 +107,7 @@ def test_a_level_path_is_not_mirrored(rng):
 
 
 def test_a_range_offset_is_reported_and_kept_out_of_the_pose(rng):
-    seen = {'a': watch(rng), 'b': watch(rng, SIDE, late=0.037, range_offset=0.02)}
+    seen = {'a': observe(rng), 'b': observe(rng, SIDE, late=0.037, range_offset=0.02)}
     result = calibrate_extrinsics(seen)
     assert_close(result.poses['b'], slack=2)
     assert result.checks['b'].range_offset == pytest.approx(0.02, abs=0.003)
@@ -161,9 +161,9 @@ def test_a_circle_at_changing_speed_is_enough(rng):
 
 
 def test_sensors_that_followed_different_things_are_refused(rng):
-    other = watch(rng, SIDE, lambda t: waved(0.8 * t + 50)[[0, 2, 1]])
+    other = observe(rng, SIDE, lambda t: waved(0.8 * t + 50)[[0, 2, 1]])
     with pytest.raises(FitError, match='a and b agree on only'):
-        solve({'a': watch(rng), 'b': other})
+        solve({'a': observe(rng), 'b': other})
 
 
 def test_a_sensor_that_hardly_saw_the_ball_is_named(rng):
@@ -174,7 +174,7 @@ def test_a_sensor_that_hardly_saw_the_ball_is_named(rng):
 
 
 def test_wrong_calls_are_told_from_refused_data(rng):
-    seen = watch(rng)
+    seen = observe(rng)
     with pytest.raises(ValueError, match='two or more'):
         calibrate_extrinsics({'a': seen})
     with pytest.raises(ValueError, match='centers must be finite'):
@@ -187,8 +187,8 @@ def test_a_circle_seen_in_scraps_is_not_taken_for_resting_spots(rng):
     for _ in range(5):
         times = np.arange(0, 20, 0.1)
         seen = {
-            'a': watch(rng, None, circle, times=times[rng.random(200) < 0.7]),
-            'b': watch(rng, SIDE, circle, 0.4, times[rng.random(200) < 0.3] + 0.03),
+            'a': observe(rng, None, circle, times=times[rng.random(200) < 0.7]),
+            'b': observe(rng, SIDE, circle, 0.4, times[rng.random(200) < 0.3] + 0.03),
         }
         with pytest.raises(FitError):
             solve(seen)
@@ -196,6 +196,6 @@ def test_a_circle_seen_in_scraps_is_not_taken_for_resting_spots(rng):
 
 def test_sensors_that_never_saw_the_ball_together_are_refused(rng):
     times = np.arange(0, 10, 0.1)
-    seen = {'a': watch(rng, times=times), 'b': watch(rng, SIDE, times=times + 90)}
+    seen = {'a': observe(rng, times=times), 'b': observe(rng, SIDE, times=times + 90)}
     with pytest.raises(FitError, match='agree on only 0'):
         solve({name: replace(each, span=(0, 100)) for name, each in seen.items()})

@@ -78,6 +78,6 @@ def test_an_autopilot_gets_no_planar_model_and_no_impossible_unit():
 
 
 def test_values_that_are_not_tesla_get_a_likely_unit():
-    assert units.unit_doubt('tesla', 5e-5) is None
-    assert 'probably gauss' in units.unit_doubt('tesla', 0.5)
-    assert 'probably counts' in units.unit_doubt('tesla', 5e5)
+    assert units.unit_mismatch('tesla', 5e-5) is None
+    assert 'probably gauss' in units.unit_mismatch('tesla', 0.5)
+    assert 'probably counts' in units.unit_mismatch('tesla', 5e5)

@@ -47,10 +47,10 @@ def test_a_vehicle_needs_two_circles():
     assert feed(run, log[750:]).good_enough
 
 
-def test_the_watch_notices_a_changed_field_and_its_return():
+def test_the_monitor_notices_a_changed_field_and_its_return():
     log = record().log
-    watch = live.FieldWatch(calibrate_magnetometer(log))
+    monitor = live.FieldMonitor(calibrate_magnetometer(log))
     for shift, matches in [(0, True), (0.2 * FIELD, False), (0, True)]:
         for sample in log[::5] + shift:
-            watch.add(sample)
-        assert (watch.mismatch() is None) == matches
+            monitor.add(sample)
+        assert (monitor.mismatch() is None) == matches

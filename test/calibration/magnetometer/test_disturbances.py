@@ -35,7 +35,7 @@ def test_a_motor_that_goes_on_and_off_is_not_averaged_in():
 
 
 @pytest.mark.parametrize('motion', [tumble, scatter])
-def test_a_disturbed_spell_is_left_out_and_reported(motion):
+def test_a_disturbance_is_left_out_and_reported(motion):
     run = record(motion)
     run.log[400:700] += STEP
     found = calibrate_magnetometer(run.log)
@@ -52,7 +52,7 @@ def test_a_burst_does_not_turn_a_ring_into_a_sphere(seed):
     assert found.strength(run.moving).std() < 0.025 * found.field_strength
 
 
-def test_the_faint_end_of_a_spell_is_left_out_with_it():
+def test_the_faint_end_of_a_disturbance_is_left_out_with_it():
     run = record()
     outwards = run.log - run.sensor.offset
     run.log[400:500] += 0.3 * outwards[400:500]

@@ -1,4 +1,4 @@
-"""Find the spells in which something other than the Earth added to the field."""
+"""Detect disturbances: stretches of time in which something added to the Earth's field."""
 
 from __future__ import annotations
 
@@ -12,18 +12,19 @@ from hyperfit_ros.calibration.magnetometer.surface import Surface
 # Real sensors miss an ellipsoid by about this share of the field, however low their noise,
 # and a sphere by more.
 MODEL_ERROR = {'full': 0.008, 'offset': 0.025, 'planar': 0.015}
-# Share of lone glitches that a clean spell may hold.
+# Share of lone glitches that an undisturbed stretch may hold.
 GLITCH_SHARE = 0.1
-# Log-likelihood that a spell's start or end costs: a spell needs about seven bad samples.
+# Log-likelihood that it costs to start or end a disturbance, which so needs about 7 bad samples.
 SWITCH_COST = 8.0
-# Just under half, so that either side of a step in mid-run can be the clean one.
+# Share of a ring's samples that sets its height. It is just under half, so that either side of a
+# step in the middle of the run can be the undisturbed one.
 TRUSTED_SHARE = 0.45
 # Residuals beyond so many deviations are glitches.
 GLITCH_SCORE = 4.0
 
 
 def disturbed(samples: np.ndarray, surface: Surface) -> np.ndarray:
-    """Mark the samples, which are in time order, that belong to a disturbed spell."""
+    """Mark the samples, which are in time order, that belong to a disturbance."""
     residuals, slopes = surface.linearise(samples)
     noise = max(surface.noise, MODEL_ERROR[surface.model])
     squares = (residuals / noise) ** 2
@@ -37,7 +38,9 @@ def disturbed(samples: np.ndarray, surface: Surface) -> np.ndarray:
     # Clean: Gaussian, with glitches. Disturbed: Cauchy, three deviations wide.
     gaussian = np.exp(-squares / 2) / np.sqrt(2 * np.pi)
     odds = -np.log(GLITCH_SHARE + (1 - GLITCH_SHARE) * gaussian * np.pi * (3 + squares / 3))
-    mask = _widened(_bridged(_carried(odds) + _carried(odds[::-1])[::-1] - odds > 0), squares)
+    mask = _widened(
+        _bridged(_viterbi_pass(odds) + _viterbi_pass(odds[::-1])[::-1] - odds > 0), squares
+    )
     rest = np.flatnonzero(~mask & (squares < GLITCH_SCORE**2))
     step = shifted(residuals[rest], slopes[rest], len(surface.axes))
     for start, stop in runs(step):
@@ -50,7 +53,7 @@ def runs(mask: np.ndarray) -> np.ndarray:
     return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
 
 
-def _carried(odds: np.ndarray) -> np.ndarray:
+def _viterbi_pass(odds: np.ndarray) -> np.ndarray:
     """Run one Viterbi pass of a two-state chain; return the log odds of being disturbed."""
     top, bottom = SWITCH_COST, -SWITCH_COST
     sums = accumulate(odds.tolist(), lambda s, x: x + (top if s > top else max(s, bottom)))
@@ -58,18 +61,19 @@ def _carried(odds: np.ndarray) -> np.ndarray:
 
 
 def _bridged(mask: np.ndarray) -> np.ndarray:
-    """Join spells across short gaps, where the added field lay along the surface and hid."""
-    spells = runs(mask)
-    lengths = spells[:, 1] - spells[:, 0]
-    gaps = np.column_stack([spells[:-1, 1], spells[1:, 0]])
+    """Join disturbances across short gaps, in which the added field lay along the surface."""
+    spans = runs(mask)
+    lengths = spans[:, 1] - spans[:, 0]
+    gaps = np.column_stack([spans[:-1, 1], spans[1:, 0]])
     for start, stop in gaps[gaps[:, 1] - gaps[:, 0] < (lengths[:-1] + lengths[1:]) / 3]:
         mask[start:stop] = True
     return mask
 
 
 def _widened(mask: np.ndarray, squares: np.ndarray) -> np.ndarray:
-    """Extend each spell over neighbours that are slightly off, by up to 1.5 times its length."""
-    # Clean samples lose 1 on average, and samples two deviations off gain 2.
+    """Extend each disturbance over slightly wrong neighbours, by up to 1.5 times its length."""
+    # A cumulative sum test. This is -1 on average for a clean sample, and 2 for one that is two
+    # deviations off, so the sum peaks where the disturbance ends.
     excess = np.minimum(squares, 9) - 2
     for view, gains in ((mask, excess), (mask[::-1], excess[::-1])):
         for start, stop in runs(view):

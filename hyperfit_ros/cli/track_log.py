@@ -26,7 +26,9 @@ _SPHERE = _SHARED | {'radius': 'radius', 'fit_radius': 'fit_radius'}
 _ELLIPSOID = _SHARED | {'semi_axes': 'a b c', 'quaternion': 'qx qy qz qw'}
 
 
-class Sightings:
+class TrackLog:
+    """Each target's measurements in order, and the reasons for the clouds that gave none."""
+
     def __init__(self, names: list[str]) -> None:
         self.clouds = 0
         self.rows = {name: array('d') for name in names}
@@ -46,7 +48,7 @@ class Sightings:
                 self.rows[name].extend(_row(track))
 
     def arrays(self, name: str) -> dict[str, np.ndarray]:
-        """One target's sightings, as an array for each quantity."""
+        """One target's measurements, as an array for each quantity."""
         widths = [len(columns.split()) for columns in self._columns.values()]
         table = np.array(self.rows[name]).reshape(-1, sum(widths))
         parts = np.split(table, np.cumsum(widths)[:-1], axis=1)
