@@ -40,7 +40,7 @@ def command(
     from hyperfit_ros.io.point_files import read_points
     from hyperfit_ros.warmup import announcing
 
-    points, viewpoint = read_points(file, columns)
+    points, viewpoint, _ = read_points(file, columns)
     if points.shape[-1] != 3:
         raise InputError(f'{file} has two coordinates; `find` needs three')
     guess, size = np.array(origin or viewpoint or np.zeros(3)), Size.of(radius=radius)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from hyperfit_ros.io.cloud import DATATYPES
+from hyperfit_ros.io.ring_field import ring_field
 
 _CODES = {code: datatype for datatype, code in DATATYPES.items()}
 
@@ -61,9 +62,16 @@ LAYOUTS = {
 
 
 def pack(
-    points: np.ndarray, times: np.ndarray | None, layout: str | Layout, stamp: float
+    points: np.ndarray,
+    times: np.ndarray | None,
+    layout: str | Layout,
+    stamp: float,
+    rings: np.ndarray | None = None,
 ) -> dict[str, Any]:
     """Encode (n, 3) or (rows, columns, 3) points, NaN where missing, and offsets from `stamp`.
+
+    A layout's ring field gets `rings`, or else each point's row. Points in one row without `rings`
+    have none to give, so the field is then not listed.
 
     Returns every attribute of a PointCloud2 but its header. `fields` is a list of the keyword
     arguments of each PointField.
@@ -82,12 +90,20 @@ def pack(
         if records[layout.time_field].dtype.kind == 'u' and np.any(offsets < 0):
             raise ValueError(f'field {layout.time_field} is unsigned: stamp the start of the scan')
         records[layout.time_field] = (offsets + stamp * layout.absolute_time) / layout.time_unit
+    members = layout.members
+    if ring := ring_field(name for name, _, _ in members):
+        if rings is not None:
+            records[ring] = rings
+        elif points.ndim == 3:
+            records[ring] = np.arange(rows)[:, None]
+        else:
+            members = [member for member in members if member[0] != ring]
     return {
         'height': rows,
         'width': columns,
         'fields': [
             {'name': name, 'offset': offset, 'datatype': _CODES[code], 'count': 1}
-            for name, code, offset in layout.members
+            for name, code, offset in members
         ],
         'is_bigendian': layout.big_endian,
         'point_step': layout.point_step,
@@ -103,9 +119,10 @@ def plain_message(
     layout: str | Layout,
     stamp: float,
     frame_id: str = 'lidar',
+    rings: np.ndarray | None = None,
 ) -> SimpleNamespace:
     """Like `pack`, but as an object with a PointCloud2's attributes, for use without ROS."""
-    message = SimpleNamespace(**pack(points, times, layout, stamp))
+    message = SimpleNamespace(**pack(points, times, layout, stamp, rings))
     message.fields = [SimpleNamespace(**field) for field in message.fields]
     sec, nanosec = divmod(round(stamp % 1 * 1e9), 10**9)
     time = SimpleNamespace(sec=int(stamp // 1) + sec, nanosec=nanosec)

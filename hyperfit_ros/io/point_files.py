@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from io import BytesIO
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from hyperfit_ros.errors import InputError
 from hyperfit_ros.io.bags import is_bag
 from hyperfit_ros.io.files import check_readable
 from hyperfit_ros.io.point_table import read_point_table
+from hyperfit_ros.io.ring_field import as_rings, ring_field
 from hyperfit_ros.limits import MAX_CLOUD_POINTS
 
 _HEADER_BYTES = 1 << 20
@@ -25,6 +26,8 @@ class PointFile(NamedTuple):
     """(n, 3), (n, 2), or (rows, columns, 3) if the file is organised."""
     viewpoint: tuple[float, ...] | None = None
     """Where the file says that the sensor was, if not at the origin."""
+    rings: np.ndarray | None = None
+    """Each point's ring as an integer, if the file has such a field or column."""
 
 
 def read_points(path: str | Path, columns: Sequence[str] = ()) -> PointFile:
@@ -35,7 +38,8 @@ def read_points(path: str | Path, columns: Sequence[str] = ()) -> PointFile:
     check_readable(path)
     reader = _READERS.get(path.suffix.lower())
     if reader is None:
-        cloud = PointFile(read_point_table(path, columns))
+        points, rings = read_point_table(path, columns)
+        cloud = PointFile(points, rings=rings)
     elif columns:
         raise InputError(f'{path} is not a text table, so its columns cannot be chosen')
     else:
@@ -66,6 +70,17 @@ def _named_axes(records: np.ndarray) -> np.ndarray:
     return np.stack([records[names[axis]] for axis in 'xyz'], axis=-1)
 
 
+def _named_rings(fields: Any, names: Iterable[str], points: np.ndarray) -> np.ndarray | None:
+    """Return the rings among `fields`, which gives an array for each of `names`."""
+    name = ring_field(names)
+    if name is None:
+        return None
+    values = np.asarray(fields[name])
+    if values.shape == (len(points), 1):  # as trimesh reads ASCII
+        values = values[:, 0]
+    return as_rings(values, points)
+
+
 def _split_header(path: Path, last_line: bytes) -> tuple[str, bytes]:
     data = path.read_bytes()
     end = re.search(rb'(?m)^' + last_line + rb'.*\n', data[:_HEADER_BYTES])
@@ -92,11 +107,14 @@ def _pcd(path: Path) -> PointFile:
     text = ''.join(' '.join([key, *words]) + '\n' for key, words in entries.items())
     file: Any = BytesIO(text.encode() + body)
     cloud = PointCloud.from_fileobj(file)
-    header, points = cloud.metadata, _named_axes(np.atleast_1d(cloud.pc_data))
+    header, records = cloud.metadata, np.atleast_1d(cloud.pc_data)
+    points = _named_axes(records)
     _check_count(len(points), header.points)
     if header.height > 1 and header.height * header.width == len(points):
         points = points.reshape(header.height, header.width, 3)
-    return PointFile(points, header.viewpoint[:3] if any(header.viewpoint[:3]) else None)
+        records = records.reshape(header.height, header.width)
+    viewpoint = header.viewpoint[:3] if any(header.viewpoint[:3]) else None
+    return PointFile(points, viewpoint, _named_rings(records, records.dtype.names or (), points))
 
 
 def _ply(path: Path) -> PointFile:
@@ -107,8 +125,10 @@ def _ply(path: Path) -> PointFile:
     header = re.sub(r'element (?!vertex)\w+ 0\s*\n(property.*\n)*', '', header)
     mesh = load_ply(BytesIO(header.encode() + body), fix_texture=False, skip_materials=True)
     points = np.asarray(mesh.get('vertices', np.empty((0, 3))), dtype=float)
-    _check_count(len(points), mesh['metadata']['_ply_raw']['vertex']['length'])
-    return PointFile(points)
+    vertex = mesh['metadata']['_ply_raw']['vertex']
+    _check_count(len(points), vertex['length'])
+    rings = _named_rings(vertex['data'], vertex['properties'], points) if len(points) else None
+    return PointFile(points, rings=rings)
 
 
 def _las(path: Path) -> PointFile:
@@ -119,20 +139,25 @@ def _las(path: Path) -> PointFile:
             raise ModuleNotFoundError(name='lazrs')
         declared = file.header.point_count
         _check_count(declared)
-        points = file.read().xyz
+        records = file.read()
+    points = records.xyz
     _check_count(len(points), declared)
-    return PointFile(points)
+    extra = records.point_format.extra_dimension_names
+    return PointFile(points, rings=_named_rings(records, extra, points))
 
 
 def _npy(path: Path) -> PointFile:
     array: np.ndarray = np.lib.format.open_memmap(path, mode='r')
-    if array.dtype.names:
-        array = _named_axes(array)
-    if array.ndim == 2 and 2 <= len(array) <= 4 < array.shape[1]:  # one row per coordinate
+    rings = None
+    if names := array.dtype.names:
+        records, array = array, _named_axes(array)
+        rings = _named_rings(records, names, array) if array.dtype.kind in 'fiu' else None
+    elif array.ndim == 2 and 2 <= len(array) <= 4 < array.shape[1]:  # one row per coordinate
         array = array.T
     if array.dtype.kind not in 'fiu' or array.ndim not in (2, 3) or array.shape[-1] < array.ndim:
         raise InputError(f'expected n x 3 numbers, got {array.dtype} of shape {array.shape}')
-    return PointFile(np.asarray(array[..., :3], None if array.dtype == np.float32 else float))
+    points = np.asarray(array[..., :3], None if array.dtype == np.float32 else float)
+    return PointFile(points, rings=rings)
 
 
 def _kitti(path: Path) -> PointFile:
@@ -141,7 +166,8 @@ def _kitti(path: Path) -> PointFile:
         rows = np.memmap(path, '<f4', 'r').reshape(-1, width)
         # With any other layout, coordinates or their halves would land among the intensities.
         if not np.any((rows[:, 3] < 0) | (rows[:, 3] > 2**16)):
-            return PointFile(np.asarray(rows[:, :3]))
+            points = np.asarray(rows[:, :3])
+            return PointFile(points, rings=as_rings(rows[:, 4], points) if width == 5 else None)
     raise InputError(f'expected rows of {width} float32 numbers: x, y, z, then the intensity')
 
 

@@ -1,4 +1,4 @@
-"""Which columns of a text table hold the coordinates."""
+"""Which columns of a text table hold the coordinates and the rings."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from hyperfit_ros.errors import InputError
+from hyperfit_ros.io.ring_field import as_rings, ring_field
 from hyperfit_ros.io.table import Table, read_table
 
 _UNIT = re.compile(r'\s*[(\[]\s*(\w*)\s*[)\]]$|[\s_/](m|cm|mm)$')
@@ -26,8 +27,13 @@ _AXIS_NAMES = (
 _log = logging.getLogger(__name__)
 
 
-def read_point_table(path: Path, columns: Sequence[str] = ()) -> np.ndarray:
-    """Read (n, 3) or (n, 2) coordinates, converted to metres where the header gives a unit."""
+def read_point_table(
+    path: Path, columns: Sequence[str] = ()
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Read (n, 3) or (n, 2) coordinates, and the rings if the header names a column of them.
+
+    Coordinates are converted to metres where the header gives a unit.
+    """
     table = read_table(path)
     chosen = [table.index(column) for column in columns] or _by_name(table) or _by_place(table)
     points = table.select(chosen)
@@ -36,7 +42,8 @@ def read_point_table(path: Path, columns: Sequence[str] = ()) -> np.ndarray:
         if unit and (scale := _METRES.get(unit[1] or unit[2])):
             _log.warning('column %r is converted to metres', table.names[column])
             points[:, axis] *= scale
-    return points
+    ring = ring_field(table.names)
+    return points, as_rings(table.values[:, table.names.index(ring)], points) if ring else None
 
 
 def _by_name(table: Table) -> list[int]:

@@ -23,11 +23,57 @@ def test_every_driver_layout_is_viewed_without_a_copy(name):
     assert (cloud.times is None) == (LAYOUTS[name].time_field is None)
 
 
+@pytest.mark.parametrize('name', LAYOUTS)
+def test_rings_are_a_view_of_the_drivers_field(name):
+    message = plain_message(np.ones((3, 2, 3)), None, name, EPOCH)
+    rings = view_cloud(message).rings
+    if name in ('velodyne', 'ouster', 'hesai', 'gazebo'):
+        assert rings.tolist() == [[0, 0], [1, 1], [2, 2]]
+        assert np.shares_memory(rings, np.frombuffer(message.data, np.uint8))
+        assert not rings.flags.writeable
+    else:
+        assert rings is None
+
+
+@pytest.mark.parametrize('big_endian', [False, True])
+@pytest.mark.parametrize('field', ['ring:u1', 'Ring:i2', 'channel:u2', 'laser_id:i4', 'ring:u8'])
+def test_given_rings_come_back_under_any_name_and_integer_type(field, big_endian):
+    layout = Layout(21, f'{XYZ} {field}@13', big_endian=big_endian)
+    message = plain_message(POINTS, None, layout, 1.0, rings=[5, 0, 127])
+    assert view_cloud(message).rings.tolist() == [5, 0, 127]
+
+
+@pytest.mark.parametrize(('name', 'value'), [('datatype', 7), ('datatype', 0), ('offset', 21)])
+def test_an_unusable_ring_field_costs_only_the_rings(name, value):
+    message = plain_message(POINTS, None, 'velodyne', 1.0, rings=[0, 1, 2])
+    setattr(message.fields[4], name, value)
+    cloud = view_cloud(message)
+    assert cloud.rings is None and cloud.points.tolist() == POINTS.tolist()
+
+
+def test_one_row_is_packed_without_made_up_rings():
+    assert view_cloud(plain_message(POINTS, None, 'velodyne', 1.0)).rings is None
+
+
+def test_a_cloud_with_rings_unpacks_into_four():
+    message = plain_message(POINTS, None, 'gazebo', 1.0, rings=[0, 1, 2])
+    points, *rest = view_cloud(message)
+    assert (points.shape, rest) == ((3, 3), [None, 1.0, 'lidar'])
+
+
 def test_padding_inside_points_is_skipped():
     message = plain_message(POINTS, None, 'ouster', 1.0)
     padded = np.frombuffer(message.data, np.uint8).reshape(3, 48)
     padded[:, 12:16] = padded[:, 30:32] = padded[:, 36:] = 0xFF
     np.testing.assert_array_equal(view_cloud(message).points, POINTS)
+
+
+@pytest.mark.parametrize('fields', ['x:f4@0 y:f4@8 z:f4@16', 'z:f4@0 y:f4@4 x:f4@8'])
+def test_evenly_spaced_axes_are_not_copied(fields):
+    message = plain_message(POINTS, None, Layout(20, fields), 0)
+    points = view_cloud(message).points
+    np.testing.assert_array_equal(points, POINTS)
+    assert np.shares_memory(points, np.frombuffer(message.data, np.uint8))
 
 
 def test_the_order_in_which_fields_are_listed_is_irrelevant():
@@ -104,6 +150,7 @@ def test_an_unpadded_cloud_needs_no_row_step(row_step):
         (lambda m: setattr(m.fields[1], 'offset', 2), 'x and y overlap'),
         (lambda m: setattr(m.fields[0], 'datatype', 3), 'x is int16'),
         (lambda m: setattr(m.fields[0], 'datatype', 0), 'unknown datatype'),
+        (lambda m: setattr(m, 'point_step', 2**32 - 1), 'point_step is'),
         (lambda m: setattr(m, 'width', 2**32 - 1), 'the limit is'),
     ],
 )
@@ -137,7 +184,9 @@ def test_arbitrary_layouts_give_the_exact_points():
     rng = np.random.default_rng(1)
     for _ in range(500):
         message, points = arbitrary_message(rng)
-        np.testing.assert_array_equal(view_cloud(message).points, points)
+        cloud = view_cloud(message)
+        np.testing.assert_array_equal(cloud.points, points)
+        assert (np.arange(message.height) == cloud.rings.T).all()
 
 
 def test_damaged_messages_are_refused_or_stay_inside_their_buffer():
@@ -162,6 +211,7 @@ def test_damaged_messages_are_refused_or_stay_inside_their_buffer():
             assert cloud.points.size == 3 * message.height * message.width
             assert not cloud.points.any()
             assert cloud.times is None
+            assert cloud.rings is None or not cloud.rings.any()
     assert 500 < refused < 1900
 
 

@@ -86,7 +86,66 @@ def test_every_format_gives_the_same_points(tmp_path, name):
     (BINARY | TEXT)[name](tmp_path / name)
     cloud = read_points(tmp_path / name)
     np.testing.assert_allclose(cloud.points, POINTS, atol=1e-9)
-    assert cloud.viewpoint is None
+    assert cloud.viewpoint is None and cloud.rings is None
+
+
+RINGS = np.arange(len(POINTS)) // 30
+WITH_RINGS = np.column_stack([POINTS, RINGS])
+RECORDS = np.rec.fromarrays(WITH_RINGS.T, dtype=[*((a, '<f4') for a in 'xyz'), ('Ring', '<u2')])
+RINGED_PCD = (
+    'FIELDS x y z ring\nSIZE 4 4 4 2\nTYPE F F F U\nWIDTH 30\nHEIGHT 4\nPOINTS 120\nDATA {}\n'
+)
+RINGED_PLY = (
+    'ply\nformat {} 1.0\nelement vertex 120\nproperty float x\nproperty float y\n'
+    'property float z\nproperty ushort channel\nend_header\n'
+)
+
+
+def with_rings(header, form):
+    rows = ''.join(f'{x} {y} {z} {ring}\n' for x, y, z, ring in RECORDS.tolist()).encode()
+    body = rows if form == 'ascii' else RECORDS.tobytes()
+    return lambda path: path.write_bytes(header.format(form).encode() + body)
+
+
+def las_with_rings(path):
+    las(path)
+    cloud = laspy.read(path)
+    cloud.add_extra_dim(laspy.ExtraBytesParams('ring', 'u1'))
+    cloud['ring'] = RINGS
+    cloud.write(path)
+
+
+RINGED = {
+    'ascii.pcd': with_rings(RINGED_PCD, 'ascii'),
+    'binary.pcd': with_rings(RINGED_PCD, 'binary'),
+    'ascii.ply': with_rings(RINGED_PLY, 'ascii'),
+    'binary.ply': with_rings(RINGED_PLY, 'binary_little_endian'),
+    'scan.las': las_with_rings,
+    'records.npy': lambda path: np.save(path, RECORDS),
+    'scan.pcd.bin': lambda path: np.c_[WITH_INTENSITY, RINGS].astype('<f4').tofile(path),
+    'scan.csv': text('x,y,z,laser_id', WITH_RINGS),
+}
+
+
+@pytest.mark.parametrize('name', RINGED)
+def test_every_format_gives_its_rings(tmp_path, name):
+    RINGED[name](tmp_path / name)
+    points, _, rings = read_points(tmp_path / name)
+    assert rings.shape == points.shape[:-1] and rings.dtype.kind in 'iu'
+    np.testing.assert_array_equal(rings.ravel(), RINGS)
+
+
+@pytest.mark.parametrize(('name', 'values'), [('line', RINGS), ('channel', RINGS + 0.5)])
+def test_other_columns_are_not_taken_for_rings(tmp_path, name, values):
+    text(f'x,y,z,{name}', np.c_[POINTS, values])(tmp_path / 'a.csv')
+    assert read_points(tmp_path / 'a.csv').rings is None
+
+
+def test_a_missing_return_needs_no_ring(tmp_path):
+    records = RECORDS.astype([(name, 'f4') for name in RECORDS.dtype.names])
+    records[-1] = (np.nan,) * 4
+    np.save(tmp_path / 'a.npy', records)
+    assert read_points(tmp_path / 'a.npy').rings.tolist() == [*RINGS[:-1], 0]
 
 
 @pytest.mark.parametrize('name', BINARY)

@@ -17,9 +17,10 @@ def cloud_message(
     layout: str | Layout,
     stamp: float,
     frame_id: str = 'lidar',
+    rings: np.ndarray | None = None,
 ) -> PointCloud2:
     """Return the message for the arguments of `io.layouts.pack`."""
-    content = pack(points, times, layout, stamp)
+    content = pack(points, times, layout, stamp, rings)
     content['fields'] = [PointField(**field) for field in content['fields']]
     whole = int(stamp)
     header = Header(stamp=shifted(Time(sec=whole), stamp - whole), frame_id=frame_id)

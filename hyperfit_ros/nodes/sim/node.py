@@ -99,7 +99,9 @@ class SimNode(ConfigurableNode):
             stamp = seconds(self._header(scan.stamp, '').stamp)
             if index == 0:
                 self._publish_truth(scan, mount.frame)
-            message = cloud_message(scan.points, scan.times, mount.layout, stamp, mount.frame)
+            message = cloud_message(
+                scan.points, scan.times, mount.layout, stamp, mount.frame, scan.rings
+            )
             self._clouds[index].publish(message)
 
     def _publish_truth(self, scan: sim.Sweep, frame: str) -> None:
