@@ -3,24 +3,28 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, cast
 
 import numpy as np
-from numpy import ndarray as Array
 
 from hyperfit_ros.errors import FitError
-from hyperfit_ros.fitting import state
-from hyperfit_ros.fitting.cold import solve_cold
-from hyperfit_ros.fitting.model import COSINE_KAPPA, NO_ORIGIN, Guess, Model
+from hyperfit_ros.fitting.beam.cold import fit_in_scan
+from hyperfit_ros.fitting.beam.measure import COSINE_KAPPA
 from hyperfit_ros.fitting.results import EllipsoidFit, Fit, SphereFit
+from hyperfit_ros.fitting.shell import state
+from hyperfit_ros.fitting.shell.cold import fit_cold, fit_from
+from hyperfit_ros.fitting.shell.few_points import fit_few
+from hyperfit_ros.fitting.shell.model import Guess, Model
 from hyperfit_ros.fitting.size import Size
-from hyperfit_ros.fitting.starts import solve_near
-from hyperfit_ros.fitting.verdict import judge
+from hyperfit_ros.jit import Array
 from hyperfit_ros.limits import MAX_CLOUD_POINTS
+from hyperfit_ros.sensors.scan import per_point, unmasked
 
 _FOLLOWED = 0.7
 """A fit from `init` stands without a cold search if it keeps this share of the earlier inliers."""
+_ANY_SPHERE, _ANY_ELLIPSOID = Size(True), Size(False)
 
 
 def fit_sphere(
@@ -28,6 +32,7 @@ def fit_sphere(
     *,
     origin: Any = None,
     radius: Any = None,
+    rings: Any = None,
     mu: Any = None,
     kappa: float | None = None,
     noise: str | None = None,
@@ -37,11 +42,13 @@ def fit_sphere(
     """Fit a circle, sphere or hypersphere by expectation maximisation.
 
     Args:
-        points: (n, d) or (rows, columns, 3). Non-finite rows, and rows at `origin`, are ignored.
-        origin: The sensor's position, for 3-D points. It selects beam noise and the cosine law.
+        points: (n, d) or (rows, columns, 3). Rows that are masked, not finite or at `origin` are
+            ignored.
+        origin: The sensor's position, for 3-D points. It selects the beam model.
         radius: A known radius, or (min, max) for an estimated one.
-        mu, kappa: The von Mises-Fisher prior on where the points lie. What is not given comes from
-            `origin`, or else from the data. `kappa=0` is the uniform prior.
+        rings: Each point's ring, if a spinning LIDAR's driver gives one.
+        mu, kappa: A von Mises-Fisher prior on where the points lie, under isotropic noise. What is
+            not given comes from `origin`, or else from the data. `kappa=0` is the uniform prior.
         noise: 'beam', which needs `origin`, or 'isotropic'.
         robust: Whether some points may be outliers.
         init: An earlier fit to start from.
@@ -49,8 +56,8 @@ def fit_sphere(
     Raises:
         FitError: The points support no sphere. The message says why.
     """
-    size = Size(True) if radius is None else Size.of(radius=radius)
-    return cast(SphereFit, _fit(points, size, origin, mu, kappa, noise, robust, init))
+    size = _ANY_SPHERE if radius is None else Size.of(radius=radius)
+    return cast(SphereFit, _fit(points, size, origin, rings, mu, kappa, noise, robust, init))
 
 
 def fit_ellipsoid(
@@ -59,6 +66,7 @@ def fit_ellipsoid(
     origin: Any = None,
     semi_axes: Any = None,
     semi_axis_range: Any = None,
+    rings: Any = None,
     mu: Any = None,
     kappa: float | None = None,
     noise: str | None = None,
@@ -71,9 +79,10 @@ def fit_ellipsoid(
         semi_axes: Known semi-axes, so that only the pose is fitted.
         semi_axis_range: (min, max) for each estimated one.
     """
-    given = semi_axes is not None or semi_axis_range is not None
-    size = Size.of(semi_axes=semi_axes, semi_axis_range=semi_axis_range) if given else Size(False)
-    fit = cast(EllipsoidFit, _fit(points, size, origin, mu, kappa, noise, robust, init))
+    size = _ANY_ELLIPSOID
+    if semi_axes is not None or semi_axis_range is not None:
+        size = Size.of(semi_axes=semi_axes, semi_axis_range=semi_axis_range)
+    fit = cast(EllipsoidFit, _fit(points, size, origin, rings, mu, kappa, noise, robust, init))
     return fit if init is None else fit.aligned(init.rotation)
 
 
@@ -81,53 +90,62 @@ def _fit(
     points: Any,
     size: Size,
     origin: Any,
+    rings: Any,
     mu: Any,
     kappa: float | None,
     noise: str | None,
     robust: bool,
     init: Fit | None,
 ) -> Fit:
-    cloud = _as_cloud(points)
+    cloud = _as_points(points)
     d = cloud.shape[-1]
     if origin is not None and d != 3:
         raise ValueError(f'origin needs 3-D points, got {d}-D ones')
-    sensor = NO_ORIGIN if origin is None else _vector('origin', origin, d)
-    direction = None if mu is None else tuple(_vector('mu', mu, d).tolist())
-    model = _model(
-        size,
-        d,
-        origin is not None,
-        direction,
-        None if kappa is None else float(kappa),
-        noise,
-        bool(robust),
-    )
-    usable = _usable(cloud, sensor)
+    if init is not None and not (isinstance(init, Fit) and len(init.center) == d):
+        raise ValueError(f'init must be an earlier fit to {d}-D points, got {init!r}')
+    sensor = () if origin is None else _vector('origin', origin, d)
+    direction = () if mu is None else _vector('mu', mu, d)
+    kappa = None if kappa is None else float(kappa)
+    model = _model(size, d, sensor, direction, kappa, noise, bool(robust))
+    usable, kept = _usable(cloud, sensor)
     if len(usable) < model.fewest_points:
-        found = f'too few points: {len(usable)}' if len(usable) else 'no points that are finite'
-        raise FitError(f'{found}, and it takes at least {model.fewest_points} points')
-    followed = None if init is None else _follow(model, usable, sensor, init)
-    return followed or solve_cold(model, usable, sensor)
+        return fit_few(model, usable)
+    if not sensor:
+        fit = (init and _follow(model, usable, init)) or fit_cold(model, usable)
+        return fit.noting(_fourth_column(cloud)) if d > 3 else fit
+
+    rings = None if rings is None else per_point('rings', rings, cloud.shape[:-1])[kept].ravel()
+    given_prior = mu is not None or kappa is not None
+    if noise == 'beam' or (noise is None and not given_prior):
+        fit = fit_in_scan(usable, np.array(sensor), rings, size, model.robust, init)
+        unused = "mu and kappa have no effect on the beam model, which knows each ray's direction"
+        return fit.noting(unused) if given_prior else fit
+    with suppress(FitError):  # the beam model is the better one at finding a target in a scan
+        start = init or fit_in_scan(usable, np.array(sensor), rings, size, True, None)
+        return fit_from(model, usable, Guess.of(start))
+    return fit_cold(model, usable)
 
 
-def _follow(model: Model, points: Array, origin: Array, init: Fit) -> Fit | None:
+def _follow(model: Model, points: Array, init: Fit) -> Fit | None:
     """Fit from an earlier fit, or return None if the shape is no longer there."""
-    if not isinstance(init, Fit) or len(init.center) != model.d:
-        raise ValueError(f'init must be an earlier fit to {model.d}-D points, got {init!r}')
-    share = init.inliers / len(init.weights)
     guess = Guess.of(init)
     if model.size.is_sphere:
         guess = guess._replace(shape=float(init.semi_axes.mean()))
     try:
-        fit = solve_near(model, points, origin, guess)
-        judge(model, fit, origin)
+        fit = fit_from(model, points, guess)
     except FitError:
         return None
-    return fit if fit.inliers >= _FOLLOWED * min(init.inliers, share * len(points)) else None
+    expected = init.inliers * min(1, len(points) / len(init.weights))
+    return fit if fit.inliers >= _FOLLOWED * expected else None
 
 
-def _as_cloud(points: Any) -> Array:
-    cloud = np.asarray(points)
+def _fourth_column(cloud: Array) -> str:
+    d = cloud.shape[-1]
+    return f'this is a fit in {d} dimensions; if only x, y and z are meant, pass points[:, :3]'
+
+
+def _as_points(points: Any) -> Array:
+    cloud = unmasked(points)
     if cloud.size == 0 and cloud.ndim == 1:
         return cloud.reshape(0, 3)
     organised = cloud.ndim == 3 and cloud.shape[2] == 3
@@ -142,51 +160,56 @@ def _as_cloud(points: Any) -> Array:
     return cloud
 
 
-def _usable(cloud: Array, origin: Array) -> Array:
-    """Return the finite rows that are not at the origin, as a new float64 array."""
+def _usable(cloud: Array, origin: tuple[float, ...]) -> tuple[Array, Any]:
+    """Return the finite rows that are not at the origin as a new float64 array, and their index."""
     keep = np.isfinite(cloud)
-    if origin.size:
-        away = cloud != (origin.astype(cloud.dtype) if cloud.dtype.kind == 'f' else origin)
+    if origin:
+        away = cloud != np.array(origin, cloud.dtype if cloud.dtype.kind == 'f' else float)
         keep[..., 0] &= away[..., 0] | away[..., 1] | away[..., 2]
-    if keep.all():
-        return np.array(cloud, dtype=float, order='C').reshape(-1, cloud.shape[-1])
-    return np.ascontiguousarray(cloud[keep.all(axis=-1)], dtype=float)
+    if np.count_nonzero(keep) == keep.size:
+        return np.array(cloud, dtype=float, order='C').reshape(-1, cloud.shape[-1]), ...
+    kept = keep.all(axis=-1)
+    return np.ascontiguousarray(cloud[kept], dtype=float), kept
 
 
-def _vector(name: str, value: Any, d: int) -> Array:
+def _vector(name: str, value: Any, d: int) -> tuple[float, ...]:
     vector = np.array(value, dtype=float)
     if vector.shape != (d,) or not np.isfinite(vector).all():
         raise ValueError(f'{name} must be {d} finite numbers, got {value!r}')
-    return vector
+    return tuple(vector.tolist())
 
 
 @lru_cache(maxsize=256)
 def _model(
     size: Size,
     d: int,
-    seen: bool,
-    mu: tuple[float, ...] | None,
+    origin: tuple[float, ...],
+    mu: tuple[float, ...],
     kappa: float | None,
     noise: str | None,
     robust: bool,
 ) -> Model:
-    """Turn the arguments of `fit_sphere` into a model. `seen` says that the origin is known."""
+    """Check the arguments of `fit_sphere`, and return the shell model that they describe."""
     size.bounds(d)
+    if not size.is_sphere and d > state.MOST_ELLIPSOID_DIMENSIONS:
+        raise ValueError(
+            f'an ellipsoid may have {state.MOST_ELLIPSOID_DIMENSIONS} dimensions, got {d}'
+        )
     if noise not in (None, 'beam', 'isotropic'):
         raise ValueError(f"noise must be 'beam' or 'isotropic', got {noise!r}")
-    if noise == 'beam' and not seen:
+    if noise == 'beam' and not origin:
         raise ValueError("noise='beam' needs the sensor's origin")
     if kappa is not None and not 0 <= kappa < math.inf:
         raise ValueError(f'kappa must be zero or positive, got {kappa!r}')
-    if mu is not None and not any(mu):
+    if mu and not any(mu):
         raise ValueError('mu must be a direction, got zeros')
-    if mu is not None or kappa == 0:
-        prior = state.FREE_KAPPA if kappa is None and not seen else state.FIXED
-    elif seen:
-        prior = state.COSINE if kappa is None else state.TOWARDS_SENSOR
+    if mu or kappa == 0:
+        kind = state.FREE_KAPPA if kappa is None and not origin else state.FIXED
+    elif origin:
+        kind = state.TOWARDS_SENSOR
     else:
-        prior = state.FREE if kappa is None else state.FREE_MU
+        kind = state.FREE if kappa is None else state.FREE_MU
     direction = mu or (0.0,) * (d - 1) + (1.0,)
     length = (COSINE_KAPPA if kappa is None else kappa) / math.hypot(*direction)
-    m = () if prior == state.FREE else tuple(length * entry for entry in direction)
-    return Model(size, d, prior, m, seen and noise != 'isotropic', robust)
+    prior = () if kind == state.FREE else tuple(length * entry for entry in direction)
+    return Model(size, d, kind, prior, origin, robust)

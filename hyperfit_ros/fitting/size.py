@@ -53,6 +53,10 @@ class Size:
             raise ValueError(f'{name} must be positive{order}, got {ends if ends[1:] else low}')
         return cls(radius is not None, low, high, (low,) * 3 if low == high else None)
 
+    def widened(self, factor: float) -> Size:
+        """Return bounds that leave each semi-axis this much play either way."""
+        return Size(self.is_sphere, self.smallest / factor, self.largest * factor)
+
     def bounds(self, d: int) -> np.ndarray:
         """Return the least and the greatest value of each ascending semi-axis, shape (2, d)."""
         if self.semi_axes is None or self.smallest == self.largest:
@@ -60,6 +64,17 @@ class Size:
         if len(self.semi_axes) != d:
             raise ValueError(f'expected {d} semi_axes for {d}-D points, got {len(self.semi_axes)}')
         return np.array([self.semi_axes] * 2)
+
+    def enter(self, shape: Any, d: int) -> None:
+        """Write the kind of shape and its bounds into a kernel's record of it."""
+        shape['dimension'], shape['is_sphere'] = d, self.is_sphere
+        shape['least'][:d], shape['greatest'][:d] = self.bounds(d)
+
+    def out_of_bounds(self, measured: Any) -> str:
+        """Return the refusal of a shape whose semi-axes measure this."""
+        name, count = ('radius', 1) if self.is_sphere else ('semi-axes', None)
+        shown = ', '.join(f'{axis:.3g}' for axis in measured[:count])
+        return f'{name} out of bounds: the points show {shown}, not {self}'
 
     def __str__(self) -> str:
         if not self.known:

@@ -14,7 +14,7 @@ from hyperfit_ros.errors import InputError
 from hyperfit_ros.io.ring_field import ring_field
 from hyperfit_ros.io.time_field import TIME_FIELDS, read_times
 from hyperfit_ros.limits import MAX_CLOUD_POINTS
-from hyperfit_ros.tracking.point_times import PointTimes
+from hyperfit_ros.sensors.point_times import PointTimes
 
 DATATYPES = dict(enumerate(['i1', 'u1', 'i2', 'u2', 'i4', 'u4', 'f4', 'f8', 'i8', 'u8'], start=1))
 """NumPy's code for each `PointField.datatype`."""

@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from hyperfit_ros.tracking.point_times import PointTimes
+from hyperfit_ros.sensors.point_times import PointTimes
 
 TIME_FIELDS = ('t', 'time', 'timestamp', 'time_stamp', 'offset_time', 'time_offset', 'timestamps')
 

@@ -1,110 +1,244 @@
-"""The filter on one target's centre, velocity and size. It takes each measurement once."""
+"""One step of the filter on a target's centre, velocity, acceleration and size.
+
+It is an interacting multiple model (IMM) Kalman filter. The data choose among its motion models, so
+nothing is tuned to how the target moves.
+"""
 
 from __future__ import annotations
 
-import copy
+import math
 
 import numpy as np
 
-from hyperfit_ros.fitting import Fit, Size
-from hyperfit_ros.tracking.motion_models import MODELS, advance
-from hyperfit_ros.tracking.stamps import LATE_LIMIT
+from hyperfit_ros.algebra import factorise, solve
+from hyperfit_ros.jit import Array, Record, record, subkernel
 
-FIRST_SPEED = 2.0
-"""Standard deviation of each component of a new target's velocity, in m/s."""
-FIRST_PUSH = 0.25
-"""Seconds of a model's jerk that a new target's acceleration may have built up."""
-_MEMORY = 1.5 * LATE_LIMIT
-_NO_VALUES = np.frombuffer(b'')  # read-only like a fit's arrays, so that one kernel serves both
-_NO_COVARIANCE = _NO_VALUES.reshape(0, 0)
+VELOCITY, ACCELERATION, SIZE, STATES = 3, 6, 9, 12
+"""Where each part of the state starts, after the centre. A sphere has one size."""
 
-Measurement = tuple[float, np.ndarray, np.ndarray]
-"""A time; the centre, then the size if it was estimated; a covariance that begins with theirs."""
+MODELS = np.array(
+    [
+        (0, 0, 0.0, 0.0, 0.0),  # still
+        (1, 0, 0.0, 3e-5, 0.0),  # coasting along a line
+        (1, 1, 0.0, 0.0, 0.1),  # turning gently, as on a vehicle
+        (1, 1, 0.0, 0.0, 5.0),  # carried
+        (1, 1, 0.0, 0.0, 150.0),  # waved by hand
+        (1, 0, 1e-4, 10.0, 0.0),  # kicked, or bouncing
+    ],
+    record(moves=float, accelerates=float, jump=float, push=float, jerk=float),
+)
+"""Each model keeps (1) or zeroes (0) velocity and acceleration, and is driven by white noise in
+position (m² per step), acceleration (m²/s³) and jerk (m²/s⁵)."""
+_COUNT = len(MODELS)
+REPORT = _COUNT
+"""The belief after the models' own is the one to report."""
+
+_SWITCH_RATE, _LEAST_SWITCH = 0.1, 1e-3
+"""Changes of model per second, and the chance of one between two measurements however close in
+time. A lower rate smooths a still target more and notices a start later."""
+_ACCELERATION_TIME = 0.5
+"""Seconds over which an acceleration fades, so that a hidden target is not flung away."""
+_SIZE_DRIFT = 1e-8
+"""Relative variance that an estimated size gains per second; it lets early errors fade."""
+VARIANCE_FLOOR = 0.2
+"""Share of one fit's variance below which no reported estimate goes. While the same rays meet the
+same spots, up to that share of its error recurs, and a longer average would be overconfident."""
+_FIRST_SPEED, _FIRST_PUSH = 2.0, 0.25
+"""A new target's velocity has this deviation in m/s, and a model's jerk has acted for these seconds."""
+
+OBSERVATION = record(time=float, count=int, values=(float, 6), noise=(float, (6, 6)))
+"""The centre, then any estimated size, with their covariance. A prediction has a count of zero."""
+
+STEP = record(
+    observation=OBSERVATION,
+    states=int,  # 9, and one more for each estimated size
+    means=(float, (_COUNT + 1, STATES)),
+    covariances=(float, (_COUNT + 1, STATES, STATES)),
+    probabilities=(float, _COUNT),
+    center_error=float,  # RMS lengths; the velocity's is that if the likeliest model goes on holding
+    velocity_error=float,
+)
+"""The belief after taking in an observation."""
+
+KALMAN = record(factor=(float, (6, 6)), innovation=(float, 6), rows=(float, (6, STATES)))
+"""Working memory."""
 
 
-def measurement_of(fit: Fit, time: float, size: Size) -> Measurement:
-    if size.semi_axes:
-        return time, fit.center, fit.covariance
-    values = np.concatenate((fit.center, fit.semi_axes[: 1 if size.is_sphere else 3]))
-    values.setflags(write=False)
-    return time, values, fit.covariance
+@subkernel
+def start(step: Record, scale: float) -> None:
+    """Set a belief so wide that the step's observation decides centre and size alone."""
+    seen = step.observation
+    step.states = SIZE + seen.count - 3
+    for model in range(_COUNT):
+        mean, covariance = step.means[model], step.covariances[model]
+        for a in range(STATES):
+            mean[a] = 0.0
+            for b in range(STATES):
+                covariance[a, b] = 0.0
+        for i in range(seen.count):
+            mean[_state(i)], covariance[_state(i), _state(i)] = seen.values[i], (10.0 * scale) ** 2
+        for j in range(3):
+            covariance[VELOCITY + j, VELOCITY + j] = _FIRST_SPEED**2
+            covariance[ACCELERATION + j, ACCELERATION + j] = MODELS[model].jerk * _FIRST_PUSH
+        step.probabilities[model] = 1.0 / _COUNT
 
 
-class Estimate:
-    """The belief at one time, after predicting `bank` by `dt` and taking in any measurement.
+@subkernel
+def _state(observed: int) -> int:
+    return observed if observed < 3 else observed - 3 + SIZE
 
-    `mean` is centre, velocity, size and acceleration. The errors are RMS lengths.
+
+@subkernel
+def advance(before: Record, step: Record, work: Record) -> None:
+    """Fill in `step`: move the belief `before` on to its observation's time, and take that in."""
+    seen, chances = step.observation, step.probabilities
+    dt, step.states = seen.time - before.observation.time, before.states
+    switch = _LEAST_SWITCH + (1.0 - _LEAST_SWITCH) * (1.0 - math.exp(-_SWITCH_RATE * abs(dt)))
+    _blend(before, step)
+    best = 0
+    for model in range(_COUNT):
+        prior = (1.0 - switch) * before.probabilities[model] + switch / _COUNT
+        _mix(before, model, step, REPORT, switch / _COUNT / prior, step, model)
+        _predict(step.means[model], step.covariances[model], step.states, MODELS[model], dt)
+        chances[model] = math.log(prior) + _correct(step, model, work)
+        best = model if chances[model] > chances[best] else best
+    top, total = chances[best], 0.0
+    for model in range(_COUNT):
+        chances[model] = math.exp(chances[model] - top)
+        total += chances[model]
+    for model in range(_COUNT):
+        chances[model] /= total
+    _blend(step, step)
+    _keep_above_floor(step, work)
+    report, steady = (
+        step.covariances[REPORT],
+        step.covariances[best if chances[best] > 0.5 else REPORT],
+    )
+    step.center_error = math.sqrt(abs(report[0, 0] + report[1, 1] + report[2, 2]))
+    step.velocity_error = math.sqrt(abs(steady[3, 3] + steady[4, 4] + steady[5, 5]))
+
+
+@subkernel
+def _mix(first: Record, a: int, second: Record, b: int, w: float, out: Record, c: int) -> None:
+    """Match the moments of a mixture of two beliefs, of which the second has the weight w.
+
+    With d = x' - x: x ← x + w d, P ← (1 - w) P + w P' + w (1 - w) d dᵀ.
     """
-
-    __slots__ = ('bank', 'center_error', 'log_likelihood', 'mean', 'time', 'velocity_error')
-
-    def __init__(
-        self, bank: np.ndarray, dt: float, time: float, values: np.ndarray, covariance: np.ndarray
-    ) -> None:
-        self.time, self.bank = time, np.empty(bank.shape)
-        summary = advance(bank, dt, values, covariance, self.bank)
-        self.center_error, self.velocity_error, self.log_likelihood = summary
-        self.mean: list[float] = self.bank[-1, -1, :-1].tolist()
-
-    @property
-    def covariance(self) -> np.ndarray:
-        """Of centre, velocity and size."""
-        return self.bank[-1, :-4, :-4]
+    x, other = first.means[a], second.means[b]
+    p, q, result = first.covariances[a], second.covariances[b], out.covariances[c]
+    for j in range(first.states):
+        between = w * (1.0 - w) * (other[j] - x[j])
+        for k in range(STATES):
+            result[j, k] = (1.0 - w) * p[j, k] + w * q[j, k] + between * (other[k] - x[k])
+    for j in range(STATES):
+        out.means[c, j] = x[j] + w * (other[j] - x[j])
 
 
-class Motion:
-    """A filter that keeps its last steps, so that a late measurement goes in at its own time."""
-
-    def __init__(self, first: Measurement, size: Size) -> None:
-        self._size = size
-        self._steps: list[tuple[Measurement, Estimate]] = []
-        self.correct(first)
-
-    @property
-    def newest(self) -> Estimate:
-        return self._steps[-1][1]
-
-    def predict(self, time: float) -> Estimate:
-        earlier = (estimate for _, estimate in reversed(self._steps) if estimate.time <= time)
-        last = next(earlier, self._steps[0][1])
-        return Estimate(last.bank, time - last.time, time, _NO_VALUES, _NO_COVARIANCE)
-
-    def correct(self, measurement: Measurement) -> Estimate:
-        """Take in a measurement, and return the estimate at its time."""
-        steps, time, later = self._steps, measurement[0], []
-        while steps and steps[-1][1].time > time:
-            later.append(steps.pop()[0])
-        if steps:
-            last = steps[-1][1]
-            estimate = Estimate(last.bank, time - last.time, *measurement)
+@subkernel
+def _blend(step: Record, out: Record) -> None:
+    """Mix all of a step's models, by their probabilities, into the belief that `out` reports."""
+    total = step.probabilities[0] + 1e-300
+    for model in range(1, _COUNT):
+        total += step.probabilities[model]
+        share = step.probabilities[model] / total
+        if model == 1:
+            _mix(step, 0, step, model, share, out, REPORT)
         else:
-            estimate = Estimate(self._ignorance(measurement[1].tolist()), 0.0, *measurement)
-        steps.append((measurement, estimate))
-        if len(steps) > 2 and steps[1][1].time < time - _MEMORY:
-            del steps[0]
-        while later:
-            self.correct(later.pop())
-        return estimate
+            _mix(out, REPORT, step, model, share, out, REPORT)
 
-    def supposing(self, measurement: Measurement) -> Estimate:
-        """Return what `correct` would, and leave the filter as it is."""
-        trial = copy.copy(self)
-        trial._steps = list(self._steps)
-        return trial.correct(measurement)
 
-    def retract(self, time: float) -> None:
-        """Take back the newest measurement if it was made at `time` and is not the only one."""
-        if len(self._steps) > 1 and self.newest.time == time:
-            del self._steps[-1]
+@subkernel
+def _predict(x: Array, covariance: Array, states: int, model: Record, dt: float) -> None:
+    """x ← F x, P ← F P Fᵀ + Q."""
+    t = abs(dt)
+    mean_fade = model.accelerates * 2.0 / (2.0 + t / _ACCELERATION_TIME)
+    pv, pa, vv, va = model.moves * dt, mean_fade * dt * dt / 2, model.moves, mean_fade * dt
+    aa = model.accelerates * math.exp(-t / _ACCELERATION_TIME)
+    push, jerk = model.push * t, model.jerk * t
+    for p in range(3):
+        v, a = VELOCITY + p, ACCELERATION + p
+        x[p], x[v], x[a] = x[p] + pv * x[v] + pa * x[a], vv * x[v] + va * x[a], aa * x[a]
+        for k in range(states):
+            covariance[k, p] += pv * covariance[k, v] + pa * covariance[k, a]
+            covariance[k, v] = vv * covariance[k, v] + va * covariance[k, a]
+            covariance[k, a] *= aa
+        for k in range(STATES):
+            covariance[p, k] += pv * covariance[v, k] + pa * covariance[a, k]
+            covariance[v, k] = vv * covariance[v, k] + va * covariance[a, k]
+            covariance[a, k] *= aa
+        covariance[p, p] += model.jump + push * t * t / 3 + jerk * t * t * t * t / 20
+        covariance[v, v] += push + jerk * t * t / 3
+        covariance[a, a] += jerk
+        covariance[p, v] = covariance[v, p] = (
+            covariance[v, p] + push * dt / 2 + jerk * dt * t * t / 8
+        )
+        covariance[p, a] = covariance[a, p] = covariance[a, p] + jerk * t * t / 6
+        covariance[v, a] = covariance[a, v] = covariance[a, v] + jerk * dt / 2
+    for s in range(SIZE, states):
+        covariance[s, s] += _SIZE_DRIFT * t * x[s] * x[s]
 
-    def _ignorance(self, values: list[float]) -> np.ndarray:
-        """Return a prior so wide that the first measurement decides centre and size alone."""
-        known = self._size.semi_axes
-        size = known[: 1 if self._size.is_sphere else 3] if known else values[3:]
-        wide = (10 * size[-1]) ** 2
-        variances = [wide] * 3 + [FIRST_SPEED**2] * 3 + [0 if known else wide] * len(size)
-        bank = np.zeros((len(MODELS) + 1, 10 + len(size), 10 + len(size)))
-        for belief, (*_, jerk) in zip(bank, MODELS, strict=False):
-            np.fill_diagonal(belief, [*variances, *[jerk * FIRST_PUSH] * 3, 1 / len(MODELS)])
-            belief[-1, :3], belief[-1, 6:-4] = values[:3], size
-        return bank
+
+@subkernel
+def _correct(step: Record, model: int, work: Record) -> float:
+    """Take in z = H x + N(0, R), and return its log-likelihood up to a constant.
+
+    With S = H P Hᵀ + R = L Lᵀ, W = L⁻¹ H P and y = L⁻¹ (z - H x): x ← x + Wᵀ y, P ← P - Wᵀ W.
+    """
+    seen, x, covariance = step.observation, step.means[model], step.covariances[model]
+    factor, y, rows = work.factor, work.innovation, work.rows
+    for i in range(seen.count):
+        for j in range(i + 1):
+            factor[i, j] = covariance[_state(i), _state(j)] + seen.noise[i, j]
+        factor[i, i] += 1e-14  # m², so that noise-free data keep S definite
+    if not factorise(factor, seen.count):
+        return 0.0
+    log_likelihood = 0.0
+    for i in range(seen.count):
+        y[i], inverse = seen.values[i] - x[_state(i)], 1.0 / factor[i, i]
+        for k in range(STATES):
+            rows[i, k] = covariance[_state(i), k]
+        for j in range(i):
+            y[i] -= factor[i, j] * y[j]
+            for k in range(STATES):
+                rows[i, k] -= factor[i, j] * rows[j, k]
+        for k in range(STATES):
+            rows[i, k] *= inverse
+        y[i] *= inverse
+        log_likelihood += math.log(inverse) - 0.5 * y[i] * y[i]
+    for i in range(seen.count):
+        for a in range(step.states):
+            x[a] += rows[i, a] * y[i]
+            factor_a = rows[i, a]
+            for b in range(STATES):
+                covariance[a, b] -= factor_a * rows[i, b]
+    return log_likelihood
+
+
+@subkernel
+def _keep_above_floor(step: Record, work: Record) -> None:
+    """Move the reported centre √FLOOR of the way to where z puts it, given the filtered size.
+
+    The filter's error is independent of that residual, so P ← (1 - FLOOR) P + FLOOR R.
+    The size does not move: what recurs in its error is about FLOOR R too.
+    """
+    seen, x, covariance = step.observation, step.means[REPORT], step.covariances[REPORT]
+    sizes, excess = max(seen.count - 3, 0), work.innovation
+    for i in range(sizes):
+        excess[i] = seen.values[3 + i] - x[SIZE + i]
+        for j in range(i + 1):
+            work.factor[i, j] = seen.noise[3 + i, 3 + j] + 1e-14 * (i == j)
+    known = factorise(work.factor, sizes)
+    solve(work.factor, sizes * known, excess)
+    for i in range(min(seen.count, 3)):
+        residual = seen.values[i] - x[i]
+        for s in range(sizes * known):
+            residual -= seen.noise[i, 3 + s] * excess[s]
+        x[i] += math.sqrt(VARIANCE_FLOOR) * residual
+    for i in range(seen.count):
+        a = _state(i)
+        for v in range(VELOCITY, ACCELERATION):
+            covariance[a, v] = covariance[v, a] = (1.0 - VARIANCE_FLOOR) * covariance[a, v]
+        for j in range(seen.count):
+            covariance[a, _state(j)] += VARIANCE_FLOOR * (
+                seen.noise[i, j] - covariance[a, _state(j)]
+            )

@@ -1,17 +1,15 @@
-"""What to track, and what is known about it after a cloud."""
+"""What to track."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from hyperfit_ros.fitting import Fit, Size
+from hyperfit_ros.fitting import Size
 from hyperfit_ros.tracking.box import Box
-
-State = Literal['searching', 'tracking', 'coasting']
 
 
 @dataclass(frozen=True)
@@ -56,29 +54,6 @@ class Target:
             raise ValueError(f'target {self.name!r}: expected 3 semi_axes, got {self.semi_axes!r}')
         object.__setattr__(self, given[0], tuple(value.tolist()) if value.ndim else float(value))
 
-
-class Track(NamedTuple):
-    """One target after one cloud, in the tracking frame. While searching, estimates are None."""
-
-    name: str
-    state: State
-    reason: str
-    """Why this cloud gave no `fit`; empty if it gave one."""
-    counts: dict[str, int]
-    """Points left after each stage that this cloud went through, in order."""
-    stamp: float | None = None
-    """When the target was seen. While coasting, when it should have been: the prediction's time."""
-    fit: Fit | None = None
-    """This cloud's own measurement, which owes nothing to the filter."""
-    center: np.ndarray | None = None
-    velocity: np.ndarray | None = None
-    covariance: np.ndarray | None = None
-    """Of centre, velocity and size: 7 x 7 for a sphere, 9 x 9 for an ellipsoid."""
-    radius: float | None = None
-    """None for an ellipsoid."""
-    semi_axes: np.ndarray | None = None
-    """Ascending; a sphere's radius three times."""
-    rotation: np.ndarray | None = None
-    """The axes of the latest measurement, as columns."""
-    last_seen: float | None = None
-    """The stamp of the newest measurement from any sensor."""
+    def admits(self, centers: np.ndarray, margin: Any = 0.0) -> Any:
+        """Tell which of (..., 3) centres lie in the ROI, grown by `margin`."""
+        return self.roi.contains(centers, margin) if self.roi else np.full(centers.shape[:-1], True)

@@ -3,35 +3,40 @@
 from __future__ import annotations
 
 import math
+import threading
 from collections.abc import Iterable
 from typing import Any
 
 from hyperfit_ros.limits import MAX_TARGETS
-from hyperfit_ros.tracking.acquisition import acquire
-from hyperfit_ros.tracking.follower import Follower, Leads
-from hyperfit_ros.tracking.sighting import GATE_RADII
+from hyperfit_ros.sensors.poses import SensorPose
+from hyperfit_ros.sensors.scan import ZERO, Scan, as_point
+from hyperfit_ros.tracking.life_cycle import LifeCycle
 from hyperfit_ros.tracking.stamps import Arrival, StampLog
-from hyperfit_ros.tracking.sweep import ZERO, Scratch, SensorPose, Sweep, as_point
-from hyperfit_ros.tracking.target import Target, Track
+from hyperfit_ros.tracking.target import Target
+from hyperfit_ros.tracking.track import Track
+from hyperfit_ros.tracking.tracks import Cloud, Tracks
+
+_POINTED_AT = 1.5
+"""Radii from a tracked target's centre within which a seed means that target."""
 
 
 class Tracker:
     """Finds its targets by their sizes, and then follows them from cloud to cloud.
 
     `last_cloud` says how the latest cloud stood in time: 'new', 'late', 'duplicate' or 'jump'.
+    Calls from several threads take turns.
     """
 
     def __init__(self, targets: Iterable[Target]) -> None:
         self.last_cloud: Arrival = 'new'
-        self._followers: list[Follower] = []
+        self._lock = threading.RLock()
+        self._tracks = Tracks(_checked(targets))
         self._stamps = StampLog()
-        self._tracks: dict[str, Track] = {}
-        self._scratch = Scratch()
-        self.set_targets(targets)
+        self._latest: dict[str, Track] = {}
 
     @property
     def targets(self) -> tuple[Target, ...]:
-        return tuple(follower.target for follower in self._followers)
+        return self._tracks.targets
 
     def update(
         self,
@@ -39,6 +44,7 @@ class Tracker:
         stamp: float,
         *,
         times: Any = None,
+        rings: Any = None,
         sensor_pose: SensorPose = None,
         sensor: str = '',
         origin: Any = ZERO,
@@ -46,65 +52,49 @@ class Tracker:
         """Take one cloud and return every target's track, by name.
 
         `points` are (n, 3) or (rows, columns, 3) in the cloud's frame, with the sensor at `origin`.
-        `times` are their offsets from `stamp`, in seconds. `sensor_pose` maps the cloud's frame to
-        the tracking frame: a 4x4 matrix, or a function of absolute time that returns one.
-        `sensor` names the source, for its noise and its duplicates.
+        `times` are their offsets from `stamp`, in seconds, and `rings` their rings. `sensor_pose`
+        maps the cloud's frame to the tracking frame: a 4x4 matrix, or a function of absolute time
+        that returns one. `sensor` names the source, for its noise and its duplicates.
         A wrong argument raises ValueError and changes nothing.
         """
-        sweep = Sweep(points, stamp, times, sensor_pose, sensor, origin, self._scratch)
-        arrival = self._stamps.classify(sweep.stamp, sensor)
-        if arrival == 'jump':
-            self.reset()
-        self.last_cloud = arrival
-        if arrival == 'duplicate':
-            return {f.target.name: self._repeat(f.target.name) for f in self._followers}
+        stamp = float(stamp)
+        scan = Scan(points, origin, stamp, times, rings)
+        with self._lock:
+            arrival = self._stamps.classify(stamp, sensor)
+            poses = self._tracks.poses(scan, sensor_pose, sensor)
+            if arrival == 'jump':
+                scan.check_times()
+                self.reset()
+            if arrival == 'duplicate':
+                self.last_cloud = arrival
+                return {target.name: self._repeat(target.name) for target in self.targets}
 
-        seen: list[Follower] = []
-        if predicted := [follower for follower in self._followers if follower.begin(sweep)]:
-            self._follow(predicted, sweep, seen)
-        if unsure := [f for f in self._followers if not (f.fit and f.confirmed)]:
-            acquire(sweep, unsure, seen)
-        self._stamps.add(sweep.stamp, sensor)
-        self._tracks = {f.target.name: f.finish(sweep) for f in self._followers}
-        return self._tracks.copy()
-
-    @staticmethod
-    def _follow(predicted: list[Follower], sweep: Sweep, seen: list[Follower]) -> None:
-        """Cut out all predicted targets in one pass, and measure them, the surest first."""
-        if len(predicted) > 1:
-            predicted.sort(key=lambda follower: follower.error)
-        for index, patch in enumerate(sweep.cut([f.gate(sweep) for f in predicted])):
-            predicted[index].follow(patch, sweep, seen)
+            tracks, cloud = self._tracks, Cloud(scan, sensor, sensor_pose, poses)
+            if tracks.update(cloud):
+                latest = LifeCycle(tracks, cloud).complete()
+            else:
+                found, counts = tracks.fitted_points(), {'cloud': scan.size}
+                latest = {
+                    name: Track(name, 'tracking', '', counts, tracks.results[k], found)
+                    for k, name in enumerate(tracks.names)
+                }
+            self._stamps.add(stamp, sensor)
+            self.last_cloud, self._latest = arrival, latest
+            return latest.copy()
 
     def _repeat(self, name: str) -> Track:
-        track = self._tracks.get(name, Track(name, 'searching', '', {}))
-        return track._replace(
-            fit=None, reason='skipped a duplicate cloud: its stamp was seen before'
-        )
+        track = self._latest.get(name, Track(name, 'searching', '', {}))
+        return track.unmeasured('skipped a duplicate cloud: its stamp was seen before')
 
     def set_targets(self, targets: Iterable[Target]) -> None:
         """Replace the targets. A bad list changes nothing.
 
         A track lives on if its name and size are unchanged and it lies in its new ROI.
         """
-        targets = [targets] if isinstance(targets, Target) else list(targets)
-        if not 0 < len(targets) <= MAX_TARGETS:
-            raise ValueError(f'expected 1 to {MAX_TARGETS} targets, got {len(targets)}')
-        names = set()
-        for target in targets:
-            if not isinstance(target, Target):
-                raise ValueError(f'expected a Target, got {target!r}')
-            if target.name in names:
-                raise ValueError(f'two targets are named {target.name!r}')
-            names.add(target.name)
-        known = {(f.target.name, f.target.size): f for f in self._followers}
-        self._followers = [known.get((t.name, t.size)) or Follower(t) for t in targets]
-        for follower, target in zip(self._followers, targets, strict=True):
-            follower.target, follower.leads.last_search = target, -math.inf
-            if follower.motion and target.roi and follower.motion.newest.mean[:3] not in target.roi:
-                follower.drop()
-        alive = {follower.target.name for follower in self._followers if follower.motion}
-        self._tracks = {name: track for name, track in self._tracks.items() if name in alive}
+        with self._lock:
+            self._tracks = tracks = Tracks(_checked(targets), self._tracks)
+            alive = {name for k, name in enumerate(tracks.names) if tracks.is_alive(k)}
+            self._latest = {name: track for name, track in self._latest.items() if name in alive}
 
     def seed(self, point: Any, name: str | None = None) -> str:
         """Start a target again at a point on or near it, in the tracking frame. Return its name.
@@ -112,30 +102,44 @@ class Tracker:
         Without `name` it is the target already there, or else one that is searched for, or else
         the nearest. The next cloud tries a fit at the point, then takes the nearest like object.
         """
-        place = as_point(point, 'the seed').tolist()
-        choices = [f for f in self._followers if name in (None, f.target.name)]
-        if not choices:
-            raise ValueError(f'no target is named {name!r}')
-        choices = [
-            f for f in choices
-            if not f.target.roi or f.target.roi.contains(place, f.target.size.largest)
-        ]  # fmt: skip
-        if not choices:
-            raise ValueError('the seed ({:.2f}, {:.2f}, {:.2f}) is outside the ROI'.format(*place))
-        follower = min(choices, key=lambda follower: _claim_on(place, follower))
-        follower.drop()
-        follower.leads = Leads(place, seeded=True)
-        return follower.target.name
+        place = as_point(point, 'the seed')
+        with self._lock:
+            tracks, targets = self._tracks, self.targets
+            choices = [k for k, target in enumerate(targets) if name in (None, target.name)]
+            if not choices:
+                raise ValueError(f'no target is named {name!r}')
+            choices = [k for k in choices if targets[k].admits(place, targets[k].size.largest)]
+            if not choices:
+                raise ValueError(
+                    'the seed ({:.2f}, {:.2f}, {:.2f}) is outside the ROI'.format(*place)
+                )
+
+            def unlikeliness(k: int) -> tuple[int, float]:
+                if not tracks.is_alive(k):
+                    return 1, tracks.leads[k].seeded
+                distance = math.dist(place, tracks.newest(k))
+                return (0 if distance < _POINTED_AT * targets[k].size.largest else 2), distance
+
+            k = min(choices, key=unlikeliness)
+            tracks.drop(k)
+            tracks.leads[k].hint, tracks.leads[k].seeded = place, True
+            return targets[k].name
 
     def reset(self) -> None:
         """Forget every track, noise estimate and stamp."""
-        self._followers = [Follower(target) for target in self.targets]
-        self._stamps, self._tracks = StampLog(), {}
+        with self._lock:
+            self._tracks, self._stamps, self._latest = Tracks(self.targets), StampLog(), {}
 
 
-def _claim_on(place: list[float], follower: Follower) -> tuple[int, float]:
-    """Order the followers that a user may mean by pointing at a place, likeliest first."""
-    if not follower.motion:
-        return 1, follower.leads.seeded
-    distance = math.dist(place, follower.motion.newest.mean[:3])
-    return (0 if distance < GATE_RADII * follower.target.size.largest else 2), distance
+def _checked(targets: Iterable[Target]) -> tuple[Target, ...]:
+    checked = (targets,) if isinstance(targets, Target) else tuple(targets)
+    if not 0 < len(checked) <= MAX_TARGETS:
+        raise ValueError(f'expected 1 to {MAX_TARGETS} targets, got {len(checked)}')
+    names = set()
+    for target in checked:
+        if not isinstance(target, Target):
+            raise ValueError(f'expected a Target, got {target!r}')
+        if target.name in names:
+            raise ValueError(f'two targets are named {target.name!r}')
+        names.add(target.name)
+    return checked

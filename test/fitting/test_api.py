@@ -5,7 +5,6 @@ import pytest
 
 import hyperfit_ros as hf
 from hyperfit_ros import simulation as sim
-from hyperfit_ros.fitting import em, rivals, sphere_start
 from hyperfit_ros.limits import MAX_CLOUD_POINTS
 from test.fitting.clouds import ORIGIN, shell
 

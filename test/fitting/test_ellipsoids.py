@@ -6,7 +6,7 @@ import hyperfit_ros as hf
 from benchmarks.peers.least_squares import geometric_ellipsoid
 from benchmarks.synthetic import ELLIPSOID_CASES, ellipsoid_case, ellipsoid_sample
 from hyperfit_ros import simulation as sim
-from hyperfit_ros.fitting.ellipsoid_start import rdos
+from hyperfit_ros.fitting.shell.ellipsoid_start import rdos
 from test.fitting.clouds import ORIGIN, covered, rms, shell, zone
 
 

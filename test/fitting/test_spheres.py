@@ -6,7 +6,6 @@ import pytest
 import hyperfit_ros as hf
 from benchmarks.synthetic import directions
 from hyperfit_ros import simulation as sim
-from hyperfit_ros.fitting import NoisePool, Size, refine
 from test.fitting.clouds import ORIGIN, covered, rms, scanned, shell, zone
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.tracking_scenes import fitted, line, still
 from hyperfit_ros import simulation as sim
-from hyperfit_ros.tracking import Box, Target, Tracker, acquisition
+from hyperfit_ros.tracking import Box, Target, Tracker
 from hyperfit_ros.tracking.detection import Search
 from test.tracking.helpers import PLACE, RADIUS, SECTOR, cap, scene_of, tracker_of, worst_error
 

@@ -20,8 +20,8 @@ from hyperfit_ros.nodes.common.endpoints import steady_timer
 from hyperfit_ros.nodes.common.parameters import Values
 from hyperfit_ros.nodes.common.subscriptions import SILENCE, CloudInput
 from hyperfit_ros.nodes.tracker.frames import Frames, MissingTransform
+from hyperfit_ros.sensors.poses import SensorPose
 from hyperfit_ros.tracking.stamps import LATE_LIMIT
-from hyperfit_ros.tracking.sweep import SensorPose
 
 RETRY_PERIOD = 0.005
 """Seconds between tries while a cloud waits for TF."""

@@ -9,9 +9,9 @@ from rclpy.node import Node
 from std_msgs.msg import Header
 from vision_msgs.msg import Detection3D, Detection3DArray, ObjectHypothesisWithPose
 
+from hyperfit_ros.fitting import Fit
 from hyperfit_ros.nodes.common.endpoints import publisher
 from hyperfit_ros.nodes.common.messages import vector
-from hyperfit_ros.tracking.target import Fit
 
 
 class Topic:

@@ -14,8 +14,8 @@ from rclpy.time import Time
 from std_msgs.msg import Header
 
 from hyperfit_ros.nodes.common.messages import seconds
+from hyperfit_ros.sensors.poses import SensorPose
 from hyperfit_ros.tracking.stamps import LATE_LIMIT
-from hyperfit_ros.tracking.sweep import SensorPose
 
 try:
     import tf2_ros

@@ -11,8 +11,8 @@ from sensor_msgs.msg import PointCloud2, PointField
 from sensor_msgs_py.point_cloud2 import create_cloud
 from std_msgs.msg import Header
 
+from hyperfit_ros.fitting import Fit
 from hyperfit_ros.nodes.common.endpoints import publisher
-from hyperfit_ros.tracking.target import Fit
 
 _FIELDS = [
     PointField(name=name, offset=4 * index, datatype=PointField.FLOAT32, count=1)

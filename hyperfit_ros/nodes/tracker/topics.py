@@ -10,11 +10,11 @@ from geometry_msgs.msg import Pose, PoseWithCovarianceStamped, Vector3Stamped
 from nav_msgs.msg import Odometry
 from rclpy.node import Node
 
-from hyperfit_ros.fitting import SphereFit
+from hyperfit_ros.fitting import Fit, SphereFit
 from hyperfit_ros.nodes.common.diagnostics import OK, Status, full_name
 from hyperfit_ros.nodes.common.endpoints import publisher
 from hyperfit_ros.nodes.common.messages import point, quaternion, vector
-from hyperfit_ros.tracking.target import Fit, Track
+from hyperfit_ros.tracking import Track
 
 UNKNOWN_VARIANCE = 1e6
 """Stands for what is not measured, such as a sphere's orientation. Zero would mean certainty."""

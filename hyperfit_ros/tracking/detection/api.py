@@ -1,15 +1,29 @@
-"""`find_spheres`."""
+"""`find_spheres` and `search`."""
 
 from __future__ import annotations
 
-from typing import Any, cast
+from collections.abc import Callable
+from typing import Any, NamedTuple, cast
 
-from hyperfit_ros.fitting import Size, SphereFit
-from hyperfit_ros.tracking.detection.finder import search
-from hyperfit_ros.tracking.strided import as_cloud
+from hyperfit_ros.fitting import Fit, Size, SphereFit
+from hyperfit_ros.fitting.beam.search import Searcher, needed_score
+from hyperfit_ros.jit import Array
+from hyperfit_ros.sensors.scan import Scan, as_cloud
+from hyperfit_ros.tracking.detection.scans import detect
 
 
-def find_spheres(points: Any, radius: Any, *, origin: Any = (0, 0, 0)) -> list[SphereFit]:
+class Search(NamedTuple):
+    fits: list[Fit]
+    """Accepted fits in the cloud's frame, best first."""
+    reason: str
+    """Why there is none; empty if there is."""
+    counts: dict[str, int]
+    """What was left after each stage."""
+
+
+def find_spheres(
+    points: Any, radius: Any, *, origin: Any = (0, 0, 0), rings: Any = None
+) -> list[SphereFit]:
     """Find the balls in a whole scan, best first.
 
     Args:
@@ -17,6 +31,7 @@ def find_spheres(points: Any, radius: Any, *, origin: Any = (0, 0, 0)) -> list[S
         radius: The balls' radius, or (min, max).
         origin: Where the sensor was. None for a cloud that was merged or georeferenced, which is
             slower, and fitted under isotropic noise.
+        rings: Each point's ring, if a spinning LIDAR's driver gives one.
     """
     size = Size.of(radius=radius)
     if origin is None:
@@ -24,4 +39,31 @@ def find_spheres(points: Any, radius: Any, *, origin: Any = (0, 0, 0)) -> list[S
         from hyperfit_ros.tracking.detection.registered import search_registered
 
         return cast(list[SphereFit], search_registered(as_cloud(points), size))
-    return cast(list[SphereFit], search(points, origin, size).fits)
+    return cast(list[SphereFit], search(points, origin, size, rings=rings).fits)
+
+
+def search(
+    points: Any,
+    origin: Any,
+    size: Size,
+    *,
+    rings: Any = None,
+    keep: Callable[[Array], Array] | None = None,
+    limit: int | None = None,
+) -> Search:
+    """Find up to `limit` targets of one size in a scan that was taken from `origin`.
+
+    `keep` maps centres (m, 3) to a mask of those worth fitting.
+    """
+    size.bounds(3)
+    searcher = Searcher(Scan(points, origin, rings=rings))
+    returns = searcher.index.count
+    found, reason = detect(searcher, size, needed_score(returns), keep)
+    fits = [one.fit for one in found[:limit]]
+    counts = {
+        'points': returns,
+        'candidates': searcher.candidates,
+        'fitted': searcher.trials,
+        'accepted': len(fits),
+    }
+    return Search(fits, reason, counts)

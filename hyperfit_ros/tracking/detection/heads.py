@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from hyperfit_ros.tracking.detection.rays import Rays, rays_around
+from hyperfit_ros.fitting import Fit
+from hyperfit_ros.fitting.beam.search import Searcher
 
-HEAD_RADII = (0.076, 0.135)
-"""Radii, in metres, of the spheres that fit heads."""
+HEAD_RADII = (0.076, 0.146)
+"""Radii, in metres, of the spheres that fit heads, from a child's to one in a helmet."""
 
 # Lengths below are in radii of a usual head.
 _HEAD = 0.1
@@ -22,17 +23,22 @@ _UPRIGHT, _LEANING = 0.9, 2.7
 _FLOOR_SPREAD = 2.0
 
 
-def is_head(rays: Rays, center: np.ndarray, noise: float) -> bool:
-    """Say whether something like a trunk lies on any side; the sensor may be upside down.
+def is_head(searcher: Searcher, fit: Fit) -> bool:
+    """Say whether a fit has a head's size, and something like a trunk lies on any side of it.
 
     A trunk is wider than a stand or an arm, narrower than a floor or a wall, not behind the head
     as it is behind a held ball, and not made of planes like a box.
     """
-    seen = rays_around(rays, center, _HEAD * np.eye(3), 7.0, 1500)
+    if not HEAD_RADII[0] < fit.measured_semi_axes.mean() < HEAD_RADII[1]:
+        return False
+    center = fit.center - searcher.scan.origin
+    rays, distance = searcher.gather(center, _HEAD, 7 * _HEAD, 1500), np.linalg.norm(center) / _HEAD
     # What lies far before the head hides the body, and says nothing about it.
-    x, y, depth, index = seen[seen[:, 2] > -8].T
-    places, beams, noise = x + 1j * y, rays.beams[index.astype(int)], noise / _HEAD
-    loose = ~_on_floor((beams[:, :3] * beams[:, 3:] - center) / _HEAD, noise)
+    rays = rays[rays['range'] > distance - 8]
+    places, depth = distance * (rays['x'] + 1j * rays['y']), rays['range'] - distance * rays['z']
+    points = rays['range'][:, None] * np.column_stack([rays['x'], rays['y'], rays['z']])
+    noise = fit.sigma_range / _HEAD
+    loose = ~_on_floor(points - (0, 0, distance), noise)
     turned = places * _SIDES[:, None]
     out, across = turned.real, np.abs(turned.imag)
     along = (out > _NEAR) & (out < _FAR)

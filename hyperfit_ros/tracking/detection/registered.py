@@ -16,8 +16,8 @@ from scipy.spatial import cKDTree
 
 from hyperfit_ros.errors import FitError
 from hyperfit_ros.fitting import Fit, Size, SphereFit, fit_sphere
-from hyperfit_ros.tracking.detection.candidates import ladder
-from hyperfit_ros.tracking.detection.finder import apart, search
+from hyperfit_ros.fitting.beam.search import apart, ladder
+from hyperfit_ros.tracking.detection.api import search
 
 # Lengths are in radii. The cloud is thinned to one point per voxel, and normals come from patches.
 _VOXEL, _PATCH, _PATCH_POINTS = 0.25, 0.9, 24
@@ -42,7 +42,7 @@ def search_registered(cloud: np.ndarray, size: Size) -> list[Fit]:
         return []
     tree = cKDTree(points, balanced_tree=False)
     fits: list[Fit] = []
-    for low, high in pairwise(ladder(size, float(np.ptp(points, axis=0).max()) / 2)):
+    for low, high in pairwise(ladder(size, 0.0, float(np.ptp(points, axis=0).max()) / 2)):
         radius = math.sqrt(low * high)
         for center, facing in _peaks(_thin(points, _VOXEL * radius), radius):
             if any(np.linalg.norm(fit.center - center) < radius for fit in fits):
@@ -50,7 +50,8 @@ def search_registered(cloud: np.ndarray, size: Size) -> list[Fit]:
             near = points[tree.query_ball_point(center, _SURROUNDINGS * radius)]
             found = _seen_from(near, center, facing, radius, size)
             fits += found or _seen_all_round(near, center, radius, size)
-    return apart(sorted(fits, key=lambda fit: -fit.inliers))
+    fits.sort(key=lambda fit: -fit.inliers)
+    return [fits[k] for k in apart(fits)]
 
 
 def _seen_from(

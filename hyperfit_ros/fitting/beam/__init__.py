@@ -1,0 +1,1 @@
+"""The fit to points that lie on rays from a known sensor position."""

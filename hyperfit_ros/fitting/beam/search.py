@@ -1,0 +1,242 @@
+"""Search a scan for a shape: try a quick fit at each start, then fit the likely ones in full."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from itertools import pairwise, permutations
+from typing import NamedTuple
+
+import numpy as np
+
+from hyperfit_ros.fitting.beam.measure import REACH, WORKSPACE, measure
+from hyperfit_ros.fitting.beam.starts import CANDIDATE, propose
+from hyperfit_ros.fitting.beam.state import MEASUREMENT
+from hyperfit_ros.fitting.outcome import DETERMINED, SIZE_PLAY
+from hyperfit_ros.fitting.results import Fit, fit_of
+from hyperfit_ros.fitting.size import Size
+from hyperfit_ros.jit import Array, Record, new
+from hyperfit_ros.sensors.patch import MOST_LOST, RAY
+from hyperfit_ros.sensors.ray_index import gather, index_rays, range_noise
+from hyperfit_ros.sensors.scan import Scan
+
+_RUNG, _MOST_RUNGS = 1.6, 12
+"""One pass over the scan proposes radii within this factor of each other, in so many passes."""
+_MOST_CANDIDATES = 4096
+_FAILED_TRIALS = 30
+"""The search ends once this many of the most promising starts have come to nothing."""
+_TRIAL_SLACK = 9.0
+"""A trial that scores this far below what is needed may still get there with all the rays."""
+_COARSE_SPREAD, _FITTED_SPREAD = 0.1, 0.03
+"""Radii by which a coarse sphere is off, and a fit."""
+CENTRED = 0.15
+"""Radii from a patch's middle within which a fit has all the rays that it needs."""
+NEAR = 1.5
+"""Radii from the centre within which points belong to a fit's `points`."""
+
+
+class Found(NamedTuple):
+    fit: Fit
+    """In the cloud's frame."""
+    sources: Array
+    """The flat indices of its points in the scan."""
+
+
+class Effort(NamedTuple):
+    rays: int
+    patches: int
+    """Times that the rays may be gathered anew about a fit that has moved."""
+    passes: int
+    tolerance: float
+
+
+_TRIAL, _ELLIPSOID_TRIAL = Effort(150, 1, 3, 2.0), Effort(150, 3, 6, 2.0)
+_FINAL = Effort(200_000, 3, 15, 0.01)
+
+
+def needed_score(points: int) -> float:
+    """Return the score that a target needs when it might be anywhere among so many points.
+
+    These are the prior log odds against a candidate: more points hold more look-alikes.
+    """
+    return min(max(1.5 * math.log(points + 1) - 3.0, 0.0), 10.0)
+
+
+def ladder(size: Size, least: float = 0.0, most: float = math.inf) -> Array:
+    """Return the radii at which one pass of a search ends and the next begins."""
+    largest = max(min(size.largest, most), size.smallest, 1e-30)
+    smallest = min(max(size.smallest, least, largest / _RUNG**_MOST_RUNGS), largest)
+    return np.geomspace(
+        smallest, largest, math.ceil(math.log(largest / smallest + 0.01, _RUNG)) + 1
+    )
+
+
+def guess(size: Size, center: Array, axes: Array | float, rotation: Array | None = None) -> Record:
+    """Return a measurement that starts from a shape. `center` is relative to the sensor."""
+    measurement = new(MEASUREMENT)
+    shape = measurement['outcome']['shape']
+    size.enter(shape, 3)
+    shape['center'], shape['axes'] = center, axes
+    shape['rotation'] = _NO_TURN if rotation is None else rotation
+    measurement['spread'], measurement['robust'], measurement['reach'] = _COARSE_SPREAD, True, REACH
+    return measurement
+
+
+_NO_TURN = np.eye(3)
+
+
+class Searcher:
+    """Fits and searches in one scan."""
+
+    def __init__(self, scan: Scan) -> None:
+        self.scan, self.index = scan, index_rays(scan)
+        self._work = np.empty(1, WORKSPACE)[0]
+        self._work['fit'] = new(self._work['fit'].dtype)
+        self._patch, self._rays = self._work['patch'], np.empty(scan.size + MOST_LOST, RAY)
+        self._noise = range_noise(self.index)
+        self.candidates = self.trials = 0
+        self.nearest_miss: Record | None = None
+        """The likeliest measurement that was not accepted."""
+
+    def search(
+        self,
+        size: Size,
+        needed: float,
+        keep: Callable[[Array], Array] | None = None,
+    ) -> list[Found]:
+        """Return the fits that score over `needed`, best first.
+
+        `keep` maps centres (m, 3) to a mask of those worth fitting.
+        """
+        candidates = self._propose(size)
+        if keep and len(candidates):
+            candidates = candidates[np.asarray(keep(candidates['center'] + self.scan.origin), bool)]
+        self.candidates, self.trials, self.nearest_miss = len(candidates), 0, None
+        centers, radii = candidates['center'], candidates['radius']
+        waiting, fits = np.ones(len(candidates), bool), []
+        for k in range(len(candidates)):
+            if self.trials - len(fits) >= _FAILED_TRIALS:
+                break
+            if not waiting[k]:
+                continue
+            self.trials += 1
+            found = self._try(size, centers[k], radii[k], needed)
+            distances = np.linalg.norm(centers - centers[k], axis=1)
+            if found['outcome']['score'] > needed:
+                fits.append(self.result(found))
+                waiting &= (distances > radii[k]) | (radii > _RUNG * radii[k])
+            else:
+                self._note_miss(found)
+                waiting &= distances + np.abs(radii - radii[k]) > 0.3 * radii[k]
+        fits.sort(key=lambda found: -found.fit.score)
+        return [fits[k] for k in apart([found.fit for found in fits])]
+
+    def _propose(self, size: Size) -> Array:
+        """Return coarse spheres of about the right size, the most promising first."""
+        found = [np.empty(0, CANDIDATE)]
+        if not self.index.count:
+            return found[0]
+        wide = size.largest > _RUNG**4 * size.smallest
+        radii = ladder(size, *self._resolvable()) if wide else ladder(size)
+        for low, high in pairwise(radii):
+            table, play = np.empty(_MOST_CANDIDATES, CANDIDATE), math.sqrt(high / low * SIZE_PLAY)
+            count = propose(self.index, math.sqrt(low * high), play, self._patch, self._rays, table)
+            found.append(table[:count])
+        candidates = np.concatenate(found)
+        return candidates[np.argsort(-candidates['promise'], kind='stable')]
+
+    def _resolvable(self) -> tuple[float, float]:
+        """Return the radii of a shape that spans a cell of the index, and the whole scan."""
+        grid, cells = self.index.grid, self.index.cells
+        ranges, cell = cells['range'][cells['count'] > 0], 1 / grid['columns_per_radian']
+        nearest, farthest = float(ranges.min()), float(ranges.max())
+        extent = farthest - nearest + farthest * cell * max(grid['rows'], grid['columns'])
+        return nearest * cell, min(extent, farthest)
+
+    def _try(self, size: Size, center: Array, radius: float, needed: float) -> Record:
+        """Fit a few of the rays, and all of them if that looks likely."""
+        # A sphere says nothing of an ellipsoid's attitude, so its axes must be free at first.
+        trial = guess(size if size.is_sphere else size.widened(SIZE_PLAY), center, radius)
+        self.settle(trial, _TRIAL if size.is_sphere else _ELLIPSOID_TRIAL)
+        if not trial['outcome']['score'] > needed - _TRIAL_SLACK:
+            return trial
+        shape, attempts = trial['outcome']['shape'], []
+        turned = size.known and size.smallest < size.largest
+        for order in permutations(range(3)) if turned else [(0, 1, 2)]:
+            rotation = shape['rotation'][:, order] * np.linalg.det(_NO_TURN[:, order])
+            attempts.append(guess(size, shape['center'], shape['axes'], rotation))
+            attempts[-1]['spread'] = _COARSE_SPREAD if turned else _FITTED_SPREAD
+            attempts[-1]['reach'] = trial['reach']
+            self.settle(attempts[-1])
+            if (
+                attempts[-1]['outcome']['size_is_wrong'] < 0.5
+                and attempts[-1]['outcome']['score'] > needed
+            ):
+                return attempts[-1]
+        if len(attempts) == 1:
+            return attempts[0]
+        return self.settle(max(attempts, key=lambda attempt: attempt['outcome']['likelihood']))
+
+    def settle(self, measurement: Record, effort: Effort = _FINAL) -> Record:
+        """Measure about the guess, and again about the fit while that lies off the patch."""
+        shape = measurement['outcome']['shape']
+        center, axes = shape['center'], shape['axes']
+        measurement['tolerance'], measurement['most_passes'] = effort.tolerance, effort.passes
+        measurement['usual_noise'] = self._noise
+        for _ in range(effort.patches):
+            place, scale = center.copy(), max(axes[2], shape['least'][2])
+            reach = scale * measurement['reach'] if measurement['robust'] else 1e30
+            self.gather(place, scale, min(reach, math.hypot(*place)), effort.rays)
+            measurement['noise']['precision'] = measurement['blur']['precision'] = 0.0
+            measure(self._work, self._rays, measurement)
+            needs = math.dist(center, place) + measurement['reach'] * axes[2]
+            if needs < reach + CENTRED * scale or measurement['outcome']['status'] != DETERMINED:
+                break
+            measurement['spread'] = _FITTED_SPREAD
+        return measurement
+
+    def gather(self, place: Array, scale: float, reach: float, most_rays: int) -> Array:
+        """Fill the patch with the rays that pass near a place, and return them."""
+        x, y, z = place.tolist()
+        gather(
+            self.index, (x, y, z), float(scale), float(reach), most_rays, self._patch, self._rays
+        )
+        return self._rays[: self._patch['returns']]
+
+    def weighed_points(self) -> tuple[Array, Array]:
+        """Return the flat indices of the last patch's points, in order, and their weights."""
+        rays = self._rays[: self._patch['returns']]
+        order = np.argsort(rays['source'])
+        return rays['source'][order], rays['weight'][order]
+
+    def result(self, measurement: Record) -> Found:
+        """Return the measurement that was made last, as a fit in the cloud's frame."""
+        outcome, (sources, weights) = measurement['outcome'].copy(), self.weighed_points()
+        shape, points = outcome['shape'], self.scan.take(sources)
+        shape['center'] += self.scan.origin
+        near = np.linalg.norm(points - shape['center'], axis=1) < NEAR * shape['axes'][2]
+        near |= weights > 0.01
+        return Found(fit_of(outcome, points[near], weights[near]), sources[near])
+
+    def _note_miss(self, measurement: Record) -> None:
+        if self.nearest_miss is None or _likeness(measurement) > _likeness(self.nearest_miss):
+            self.nearest_miss = measurement
+
+
+def _likeness(measurement: Record) -> float:
+    """Rank misses by what their rays say, even if those do not determine a fit."""
+    evidence = measurement['evidence']
+    empty = not measurement['outcome']['inliers']
+    return -math.inf if empty else evidence['surface'] + evidence['outline'] + evidence['size']
+
+
+def apart(fits: list[Fit]) -> list[int]:
+    """Return the indices of the fits that share no centre's surroundings with an earlier one."""
+    kept: list[int] = []
+    for k, fit in enumerate(fits):
+        others = (fits[other] for other in kept)
+        if all(
+            math.dist(fit.center, o.center) > max(fit.semi_axes[0], o.semi_axes[0]) for o in others
+        ):
+            kept.append(k)
+    return kept

@@ -1,0 +1,1 @@
+"""A sensor's scan as kernels see it: its points, times and rings, and the rays in a direction."""
