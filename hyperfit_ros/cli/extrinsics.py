@@ -45,7 +45,7 @@ def command(
         session = ExtrinsicsSession(topics, radius)
         for topic, cloud in recording.clouds(list(given)):
             points, times, stamp, frame = cloud
-            session.add(given[topic], points, stamp, times=times, frame=frame)
+            session.add(given[topic], points, stamp, times=times, rings=cloud.rings, frame=frame)
     result = session.solve()
 
     if as_json:

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hyperfit_ros.calibration.extrinsics.recorder import Recorder
 from hyperfit_ros.calibration.extrinsics.result import Extrinsics
 from hyperfit_ros.calibration.extrinsics.sightings import Sightings
 from hyperfit_ros.calibration.extrinsics.solve import calibrate_extrinsics
-from hyperfit_ros.calibration.extrinsics.watch import Watch
 from hyperfit_ros.tracking import Target
 
 RADIUS_LEEWAY = (0.7, 1.4)
@@ -30,7 +30,9 @@ class ExtrinsicsSession:
         self.nominal_radius = given if isinstance(given, float) else None
         bounds = np.multiply(radius, RADIUS_LEEWAY) if self.nominal_radius else np.array(radius)
         smallest, largest = bounds.tolist()
-        self.recorders = {name: Watch(smallest, largest, self._measured_radius) for name in sensors}
+        self.recorders = {
+            name: Recorder(smallest, largest, self._measured_radius) for name in sensors
+        }
 
     def add(
         self,
@@ -39,12 +41,13 @@ class ExtrinsicsSession:
         stamp: float,
         *,
         times: ArrayLike | None = None,
+        rings: ArrayLike | None = None,
         frame: str = '',
     ) -> None:
         """Take one cloud, in its sensor's own frame and on its own clock."""
         if sensor not in self.recorders:
             raise ValueError(f'expected one of the sensors {list(self.recorders)}, got {sensor!r}')
-        self.recorders[sensor].add(np.asarray(points), stamp, times, frame)
+        self.recorders[sensor].add(np.asarray(points), stamp, times, rings, frame)
 
     def sightings(self) -> dict[str, Sightings]:
         """Return a copy of what was seen so far, which another thread may solve."""

@@ -17,7 +17,7 @@ from hyperfit_ros.calibration.extrinsics.sightings import (
     median_radius,
 )
 from hyperfit_ros.errors import FitError
-from hyperfit_ros.fitting import Fit, NoisePool, Size, refine
+from hyperfit_ros.fitting import Fit, fit_sphere
 from hyperfit_ros.limits import MAX_SIGHTINGS
 from hyperfit_ros.tracking import Target, Tracker
 from hyperfit_ros.tracking.detection import find_spheres
@@ -47,7 +47,7 @@ class _Take:
         self.span = (np.inf, -np.inf)
 
 
-class Watch:
+class Recorder:
     """One sensor's view of the ball. `measured_radius` gives the best radius of all sensors."""
 
     def __init__(
@@ -55,7 +55,6 @@ class Watch:
     ) -> None:
         self._bounds, self._measured_radius = (smallest, largest), measured_radius
         self._tracker = Tracker([Target('ball', radius=self._bounds)])
-        self._pool = NoisePool()
         self._take = self._longest = _Take()
         self._rest: np.ndarray | None = None
         self._rest_since = self._looked = self._lost_since = self._searched = np.nan
@@ -70,11 +69,18 @@ class Watch:
     def __len__(self) -> int:
         return len(self._longest.records)
 
-    def add(self, points: np.ndarray, stamp: float, times: ArrayLike | None, frame: str) -> None:
+    def add(
+        self,
+        points: np.ndarray,
+        stamp: float,
+        times: ArrayLike | None,
+        rings: ArrayLike | None,
+        frame: str,
+    ) -> None:
         self.clouds, self.frame = self.clouds + 1, frame
         if stamp - self._lost_since > _PATIENCE and 0 < stamp - self._searched < _SEARCH_PERIOD:
             return
-        track = self._tracker.update(points, stamp, times=times)['ball']
+        track = self._tracker.update(points, stamp, times=times, rings=rings)['ball']
         if self._tracker.last_cloud == 'jump':
             self._take, self._rest, self._jumps = _Take(), None, self._jumps + 1
         self._take.span = (min(self._take.span[0], stamp), max(self._take.span[1], stamp))
@@ -83,7 +89,7 @@ class Watch:
             self._lost_since = np.nan
             phase = _phase(points, track.fit.center) if times is None else np.nan
             self._record(track.fit, track.stamp, phase)
-            self._prefer_a_moving_ball(points, stamp, track.fit.center)
+            self._prefer_a_moving_ball(points, rings, stamp, track.fit.center)
             return
         self.reason = track.reason
         if self._tracker.last_cloud != 'duplicate':
@@ -125,20 +131,19 @@ class Watch:
         """Refit at the measured radius, and state that as a free fit which is exact there."""
         radius, row = self._measured_radius(), free.covariance[3]
         change = row[:3] / row[3] * (radius - free.semi_axes[0])
-        spread = float(np.linalg.norm(change))
-        points, size, guess = np.array(free.points), Size.of(radius=radius), free.center + change
-        fixed = refine(points, np.zeros(3), size, guess, radius, spread, self._pool, False)
-        self._pool.absorb(fixed)
+        fixed = fit_sphere(free.points, origin=(0, 0, 0), radius=radius, init=free)
         return fixed.center - change, fixed.covariance + np.outer(row, row) / row[3]
 
-    def _prefer_a_moving_ball(self, points: np.ndarray, stamp: float, center: np.ndarray) -> None:
+    def _prefer_a_moving_ball(
+        self, points: np.ndarray, rings: ArrayLike | None, stamp: float, center: np.ndarray
+    ) -> None:
         """While the tracked thing rests, look for a ball that has moved: this may be a lamp."""
         if self._rest is None or np.linalg.norm(center - self._rest) > 3 * REST_TOLERANCE:
             self._rest, self._bystanders = center, None
             self._rest_since = self._looked = stamp
         if stamp - self._looked < _PATIENCE:
             return
-        found = [fit.center for fit in find_spheres(points, self._bounds)]
+        found = [fit.center for fit in find_spheres(points, self._bounds, rings=rings)]
         before, self._bystanders, self._looked = self._bystanders, found, stamp
         if before is None:
             return
