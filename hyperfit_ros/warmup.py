@@ -10,7 +10,7 @@ from numba.core import event
 
 from hyperfit_ros import interrupts
 
-MESSAGE = 'Compiling the numerical kernels. This takes up to a minute, and only the first time.'
+MESSAGE = 'Compiling the numerical kernels. This takes up to half a minute, the first time only.'
 
 
 class _Announcer(event.Listener):
@@ -49,23 +49,30 @@ def announcing(say: Callable[[str], None]) -> Iterator[None]:
         yield
 
 
-def warm_up(say: Callable[[str], None] = print, *, tracking: bool = True) -> None:
-    """Run every kernel once. Without `tracking`, run only those of the fits."""
+def warm_up(
+    say: Callable[[str], None] = print, *, tracking: bool = True, shell: bool = True
+) -> None:
+    """Run the kernels once, by default all of them.
+
+    `tracking` selects those of trackers, searches and fits with an origin. `shell` selects those of
+    fits without one, which 2-D and 3-D points share.
+    """
     with announcing(say):
-        _fit()
         if tracking:
             _track()
+        if shell:
+            _fit_shells()
 
 
-def _fit() -> None:
-    from hyperfit_ros.fitting import fit_ellipsoid, fit_sphere
+def _fit_shells() -> None:
+    from hyperfit_ros.fitting import fit_sphere
 
     rng = np.random.default_rng(0)
     directions = rng.normal(size=(200, 3))
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
     points = directions + 0.01 * rng.normal(size=directions.shape)
-    fit_sphere(points)
-    fit_ellipsoid(points * (1, 2, 3))
+    # Ellipsoids take the same kernel. The outliers call for the second kind of start.
+    fit_sphere(np.vstack([points, rng.uniform(-2, 2, (100, 3))]))
 
 
 def _track() -> None:
@@ -73,10 +80,9 @@ def _track() -> None:
     from hyperfit_ros.tracking import Target, Tracker
 
     rng = np.random.default_rng(0)
-    ball, egg = sim.Sphere((3, -0.5, 0), 0.15), sim.Ellipsoid((3, 0.5, 0), (0.2, 0.25, 0.3))
-    lidar = sim.Lidar(columns=256, horizontal_fov=(-45, 45), range_noise=0.005)
-    tracker = Tracker([Target('ball', radius=0.15), Target('egg', semi_axis_range=(0.18, 0.35))])
-    # Acquire both, follow them, and lose them.
-    for stamp, targets in enumerate([[ball, egg], [ball, egg], []]):
-        scan = lidar.scan([*sim.room(), *targets], rng)
-        tracker.update(scan.points, stamp / 10, times=scan.times)
+    lidar = sim.Lidar(rings=16, columns=64, vertical_fov=(-6, 6), horizontal_fov=(-20, 20))
+    tracker = Tracker([Target('ball', radius=0.15)])
+    # The ball is acquired, followed, found again after a jump, and lost.
+    for index, places in enumerate([[-0.3], [-0.3], [0.3], []]):
+        scan = lidar.scan([*sim.room(), *(sim.Sphere((2, y, 0), 0.15) for y in places)], rng)
+        tracker.update(scan.points, index / 10, times=scan.times, sensor_pose=lambda _: np.eye(4))

@@ -52,7 +52,7 @@ class LidarCalibrationNode(ConfigurableNode):
                 + (f'; {parameters.unknown()}' if parameters.unknown() else '')
             )
         self._path = calibration_path(self, parameters['calibration_file'])
-        warm_up(self.get_logger().info)
+        warm_up(self.get_logger().info, shell=False)
 
         reliability = parameters['reliability']
         self._inputs = [
@@ -87,8 +87,10 @@ class LidarCalibrationNode(ConfigurableNode):
         return f'Saved {self._path}\n{result.describe()}'
 
     def _on_cloud(self, index: int, message: PointCloud2) -> None:
-        points, times, stamp, frame = view_cloud(message)
-        self._session.add(self._topics[index], points, stamp, times=times, frame=frame)
+        points, times, stamp, frame = cloud = view_cloud(message)
+        self._session.add(
+            self._topics[index], points, stamp, times=times, rings=cloud.rings, frame=frame
+        )
         self._fresh = True
 
     def _refresh(self) -> None:

@@ -44,7 +44,7 @@ class TrackerNode(ConfigurableNode):
         except ValueError as error:
             raise ValueError('; '.join(filter(None, [str(error), settings.unknown()]))) from None
         settings.on_change(lambda values: self.tracker.set_targets(_targets(values)))
-        warm_up(self.get_logger().info)
+        warm_up(self.get_logger().info, shell=False)
 
         self._tracks: dict[str, Track] = {}
         self._click: tuple[PointStamped, float] | None = None
@@ -81,6 +81,7 @@ class TrackerNode(ConfigurableNode):
                 cloud.points,
                 cloud.stamp,
                 times=cloud.times,
+                rings=cloud.rings,
                 sensor_pose=pending.pose,
                 sensor=pending.source.topic,
                 origin=pending.origin,
@@ -166,9 +167,10 @@ class TrackerNode(ConfigurableNode):
         track = self._tracks.get(name)
         if track is None or self._idle():
             track = Track(name, 'searching', 'no usable cloud', {})
-        level = OK if track.state == 'tracking' else WARN
-        message = f'{track.state}: {track.reason}' if track.reason else track.state
-        values = {'state': track.state, 'reason': track.reason, **track.counts}
+        warning = '; '.join(track.fit.warnings) if track.fit else ''
+        level = OK if track.state == 'tracking' and not warning else WARN
+        message = ': '.join(filter(None, [track.state, track.reason or warning]))
+        values = {'state': track.state, 'reason': track.reason, 'warning': warning, **track.counts}
         return Status(f'target {name}', level, message, values)
 
 

@@ -12,7 +12,7 @@ from visualization_msgs.msg import Marker, MarkerArray
 
 from hyperfit_ros import simulation as sim
 from hyperfit_ros.io.layouts import LAYOUTS, Layout
-from hyperfit_ros.nodes.common.diagnostics import ERROR, OK
+from hyperfit_ros.nodes.common.diagnostics import ERROR, OK, WARN
 from hyperfit_ros.nodes.common.messages import point, seconds
 from hyperfit_ros.nodes.sim.cloud_message import cloud_message
 from test.nodes.harness import values, xyz
@@ -188,6 +188,14 @@ def test_ball_outside_the_roi_is_explained_and_the_roi_is_drawn(ros):
     assert ros.set_parameters(NODE, {'targets.ball.roi.min': [2.0, -1.0, -0.5]}).successful
     assert position(bench.show(count=3)[0]) == pytest.approx(CENTER, abs=0.005)
     assert ros.status('tracking', 'target ball').level == OK
+
+
+def test_a_wrong_radius_is_a_warning_in_the_diagnostics(ros):
+    bench = Bench(ros, {'targets.ball.radius': 0.135})
+    assert bench.show(count=5)
+    status = ros.status('not 0.135', 'target ball')
+    assert (status.level, values(status)['state']) == (WARN, 'tracking')
+    assert 'measure the radius as 0.1' in values(status)['warning']
 
 
 def test_markers_keep_their_ids_and_vanish_with_their_target(ros):
