@@ -40,15 +40,18 @@ def command(
     from hyperfit_ros.io.point_files import read_points
     from hyperfit_ros.warmup import announcing
 
-    points, viewpoint, _ = read_points(file, columns)
+    points, viewpoint, _ = cloud = read_points(file, columns)
     if points.shape[-1] != 3:
         raise InputError(f'{file} has two coordinates; `find` needs three')
     guess, size = np.array(origin or viewpoint or np.zeros(3)), Size.of(radius=radius)
     with announcing(common.note):
-        results, reason = find_from(points, size, guess, certain=bool(origin))
+        results, reason = find_from(points, cloud.rings, size, guess, certain=bool(origin))
+    for number, result in enumerate(results, 1):
+        for warning in result.fit.warnings:
+            common.note(f'Warning: sphere {number}: {warning}')
 
     if as_json:
-        common.print_json([fit_report.as_dict(result) for result in results])
+        common.print_json([fit_report.as_dict(result, size.known) for result in results])
     elif not results:
         click.echo(f'No sphere of radius {size} m in {file}.')
         if reason:

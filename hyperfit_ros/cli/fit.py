@@ -15,7 +15,7 @@ from hyperfit_ros.settings import Setting
 if TYPE_CHECKING:
     import numpy as np
 
-# Points that span this many radii are a whole scene, in which detection beats a plain fit.
+# Points that span this many radii are a whole scene. With no sensor position, that takes a search.
 _SCENE = 20
 
 SHAPE = Setting(
@@ -68,14 +68,16 @@ def command(
     dimension = cloud.points.shape[-1]
     if dimension == 2 and (roi or origin or 'semi_axes' in size):
         raise FitError(f'{file} has two coordinates; --roi, --origin and --semi-axes need three')
-    points = _crop(cloud.points.reshape(-1, dimension), roi)
+    points = cloud.points.reshape(-1, dimension)
+    kept = _select(points, roi)
+    points, rings = points[kept], None if cloud.rings is None else cloud.rings.ravel()[kept]
     function: Any = fit_sphere if (shape or implied) == 'sphere' else fit_ellipsoid
-    fit = partial(function, **size)
+    fit = partial(function, rings=rings, **size)
     guess = np.array(origin or cloud.viewpoint or np.zeros(dimension))
     with announcing(common.note):
         found: list[Result] = []
-        if 'radius' in size and _is_scene(points, Size.of(**size).largest):
-            found, _ = find_from(points, Size.of(**size), guess, certain=bool(origin))
+        if not origin and 'radius' in size and _is_scene(points, Size.of(**size).largest):
+            found, _ = find_from(points, rings, Size.of(**size), guess, certain=False)
         if found:
             result = found[0]
             if len(found) > 1:
@@ -86,9 +88,11 @@ def command(
             result = Result(fit(points), None)
         else:
             result = fit_from_unknown_side(fit, points, guess)
+    for warning in result.fit.warnings:
+        common.note(f'Warning: {warning}')
 
     if as_json:
-        common.print_json(fit_report.as_dict(result))
+        common.print_json(fit_report.as_dict(result, bool(size) and Size.of(**size).known))
     else:
         click.echo(f'{fit_report.shape_name(result)} in {file}')
         why = '' if origin else fit_report.why_guessed(result, guess)
@@ -105,18 +109,18 @@ def _is_scene(points: np.ndarray, radius: float) -> bool:
     return bool((points.max(axis=0) - points.min(axis=0)).max() > _SCENE * radius)
 
 
-def _crop(points: np.ndarray, roi: options.Numbers | None) -> np.ndarray:
-    """Drop missing returns, which drivers write as NaN or as zeros, and all outside the box."""
+def _select(points: np.ndarray, roi: options.Numbers | None) -> np.ndarray:
+    """Return the indices of the returns in the box. Drivers write missing ones as NaN or zeros."""
     import numpy as np
 
-    points = points[np.isfinite(points).all(axis=1)]
     zeros = ~points.any(axis=1)
-    if np.count_nonzero(zeros) > 1:
-        points = points[~zeros]
-    if roi is None or not len(points):
-        return points
+    repeated = zeros & (np.count_nonzero(zeros) > 1)
+    returns = np.flatnonzero(np.isfinite(points).all(axis=1) & ~repeated)
+    if roi is None or not len(returns):
+        return returns
+    points = points[returns]
     inside = ((roi[:3] <= points) & (points <= roi[3:])).all(axis=1)
     if not inside.any():
         span = ' '.join(f'{value:.2f}' for value in (*points.min(axis=0), *points.max(axis=0)))
         raise FitError(f'the ROI holds none of the {len(points):,} points, which span {span}')
-    return points[inside]
+    return returns[inside]

@@ -10,13 +10,25 @@ import numpy as np
 from hyperfit_ros.cli.viewpoint import Result
 from hyperfit_ros.fitting import SphereFit
 
-_ATTRIBUTES = ('covariance', 'sigma_range', 'sigma_lateral', 'mu', 'kappa', 'iterations', 'inliers')
+_ATTRIBUTES = (
+    'covariance',
+    'sigma_range',
+    'sigma_lateral',
+    'mu',
+    'kappa',
+    'iterations',
+    'inliers',
+    'score',
+    'warnings',
+)
 
 
-def as_dict(result: Result) -> dict[str, Any]:
+def as_dict(result: Result, size_given: bool) -> dict[str, Any]:
     """The fit's attributes under their Python names, and the model that gave them."""
     fit, origin = result
-    size = ('radius',) if isinstance(fit, SphereFit) else ('semi_axes', 'rotation')
+    size = ['radius'] if isinstance(fit, SphereFit) else ['semi_axes', 'rotation']
+    if size_given:
+        size.append(f'measured_{size[0]}')
     values = {name: getattr(fit, name) for name in ('center', *size, *_ATTRIBUTES)}
     model = {'noise': 'isotropic' if origin is None else 'beam', 'origin': origin}
     return values | model | {'weights': fit.weights}

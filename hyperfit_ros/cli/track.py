@@ -69,12 +69,18 @@ def command(
         topic = source.cloud_topic(topic)
         for _, cloud in source.clouds([topic]):
             tracks = tracker.update(
-                cloud.points, cloud.stamp, times=cloud.times, origin=origin or (0, 0, 0)
+                cloud.points,
+                cloud.stamp,
+                times=cloud.times,
+                rings=cloud.rings,
+                origin=origin or (0, 0, 0),
             )
             log.add(tracks)
             frame = cloud.frame_id
     if not any(log.rows.values()):
         raise FitError(f'nothing to track on {topic}: {log.summary(names[0])}')
+    for warning in log.warnings():
+        common.note(f'Warning: {warning}')
 
     if output:
         log.write_csv(output)

@@ -35,17 +35,28 @@ class TrackLog:
         self._columns = _SPHERE
         self._misses: dict[str, Counter[str]] = {name: Counter() for name in names}
         self._examples: dict[str, str] = {}
+        self._warnings: dict[tuple[str, str], tuple[int, str]] = {}
 
     def add(self, tracks: dict[str, Track]) -> None:
         self.clouds += 1
         for name, track in tracks.items():
             if track.fit is None:
-                kind = re.sub(r'[-+]?\d[\d.,]*', '', track.reason)
+                kind = _kind(track.reason)
                 self._misses[name][kind] += 1
                 self._examples[kind] = track.reason
             else:
                 self._columns = _ELLIPSOID if track.radius is None else _SPHERE
                 self.rows[name].extend(_row(track))
+                for warning in track.fit.warnings:
+                    count, _ = self._warnings.get((name, _kind(warning)), (0, ''))
+                    self._warnings[name, _kind(warning)] = count + 1, warning
+
+    def warnings(self) -> list[str]:
+        """Each kind of warning once for each target, in the words of its latest fit."""
+        return [
+            f'{name}, in {count:,} of {self.clouds:,} clouds: {warning}'
+            for (name, _), (count, warning) in self._warnings.items()
+        ]
 
     def arrays(self, name: str) -> dict[str, np.ndarray]:
         """One target's measurements, as an array for each quantity."""
@@ -81,6 +92,11 @@ class TrackLog:
             writer.writerow([header[0], 'name', *header[1:]])
             for (stamp, *values), name in sorted(rows, key=lambda item: item[0][0]):
                 writer.writerow([f'{stamp:.6f}', name, *(f'{value:.6f}' for value in values)])
+
+
+def _kind(message: str) -> str:
+    """The message without its numbers, which differ from cloud to cloud."""
+    return re.sub(r'[-+]?\d[\d.,]*', '', message)
 
 
 def _row(track: Any) -> list[float]:

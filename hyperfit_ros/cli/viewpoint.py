@@ -23,8 +23,8 @@ _TILT, _TILT_BY_CHANCE = 0.12, 1.2
 _LEAST_MEAN_COSINE = 0.5
 # A fit with less than this share of another's support has missed what the points show.
 _LEAST_SUPPORT = 0.9
-# Radii. No sensor resolves a ball from further away: such an origin is a map's.
-_FARTHEST = 10_000
+# Radii within which the two models' centres are those of one shape.
+_SAME_PLACE = 0.2
 
 
 class Result(NamedTuple):
@@ -62,8 +62,13 @@ def fit_from_unknown_side(fit: Callable[..., Fit], points: np.ndarray, guess: np
     seen = None
     with suppress(FitError):
         seen = fit(points, origin=guess)
-    if seen is None or not faces(seen, guess):
+    if seen is None:
         return Result(fit(points), None)
+    if not faces(seen, guess):
+        # A floor that touches the shape adds points on one side, more so in a wider band of noise.
+        neutral = fit(points)
+        agree = math.dist(neutral.center, seen.center) < _SAME_PLACE * seen.semi_axes[0]
+        return Result(seen, guess) if agree and faces(neutral, guess) else Result(neutral, None)
     # Seen from the wrong side, a part of a cap still fits a shape that faces the guess.
     try:
         neutral = fit(points)
@@ -91,7 +96,7 @@ def _explains_more(one: Fit, other: Fit, margin: float) -> bool:
 
 
 def find_from(
-    points: np.ndarray, size: Size, guess: np.ndarray, certain: bool
+    points: np.ndarray, rings: np.ndarray | None, size: Size, guess: np.ndarray, certain: bool
 ) -> tuple[list[Result], str]:
     """Find spheres with the sensor at `guess`, if that is certain or one faces it; else with none.
 
@@ -99,15 +104,10 @@ def find_from(
     """
     from hyperfit_ros.tracking.detection import search
 
-    seen, reason, _ = search(points, guess, size)
+    seen, reason, _ = search(points, guess, size, rings=rings)
     if certain or any(faces(fit, guess) for fit in seen):
         return [Result(fit, guess) for fit in seen], reason
 
     from hyperfit_ros.tracking.detection.registered import search_registered
 
-    # What faces the guess has been turned down already, on the better evidence of the true rays.
-    return [
-        Result(fit, None)
-        for fit in search_registered(points, size)
-        if not faces(fit, guess) or math.dist(fit.center, guess) > _FARTHEST * fit.semi_axes[0]
-    ], reason
+    return [Result(fit, None) for fit in search_registered(points, size)], reason

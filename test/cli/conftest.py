@@ -1,9 +1,19 @@
 import json
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
 from hyperfit_ros.cli.main import main
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(points, name='points.xyz'):
+        np.savetxt(tmp_path / name, points)
+        return tmp_path / name
+
+    return save
 
 
 @pytest.fixture

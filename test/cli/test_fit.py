@@ -18,19 +18,11 @@ def view():
     return sim.SPHERE_SCENES[1].view(np.random.default_rng(0))
 
 
-@pytest.fixture
-def saved(tmp_path):
-    def save(points, name='points.xyz'):
-        np.savetxt(tmp_path / name, points)
-        return tmp_path / name
-
-    return save
-
-
 def test_a_scan_in_the_sensors_frame_gets_the_beam_model(hyperfit, hyperfit_json, saved, view):
     path = saved(np.vstack([view.points, np.zeros((500, 3)), np.full((5, 3), np.nan)]))
     result, expected = hyperfit_json('fit', path), fit_sphere(view.points, origin=(0, 0, 0))
     assert (result.pop('noise'), result.pop('origin')) == ('beam', [0, 0, 0])
+    assert result.pop('warnings') == []
     for name, value in result.items():
         np.testing.assert_allclose(value, getattr(expected, name), atol=1e-9)
     assert 'sensor at the origin (0, 0, 0), which the points face' in hyperfit('fit', path)
@@ -80,6 +72,8 @@ def test_an_ellipsoid_is_fitted_and_drawn(hyperfit, hyperfit_json, saved, tmp_pa
     result = hyperfit_json('fit', path, '--shape', 'ellipsoid')
     np.testing.assert_allclose(result['semi_axes'], (0.15, 0.2, 0.3), atol=0.03)
     assert np.shape(result['covariance']) == (9, 9)
+    given = hyperfit_json('fit', path, '--semi-axes', 0.3, 0.2, 0.15)
+    np.testing.assert_allclose(given['measured_semi_axes'], (0.15, 0.2, 0.3), atol=0.03)
     text = hyperfit('fit', path, '--semi-axes', 0.3, 0.2, 0.15, '--plot', tmp_path / 'fit.png')
     assert '(given)' in text
     assert (tmp_path / 'fit.png').read_bytes().startswith(PNG)

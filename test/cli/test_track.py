@@ -41,6 +41,13 @@ def test_positions_agree_with_their_stamps_whatever_the_bags_times(hyperfit, tmp
     assert float(rows[-1]['vy']) == pytest.approx(1, abs=0.1)
 
 
+def test_a_wrong_radius_is_reported_once(hyperfit, tmp_path):
+    bag = write_bag(tmp_path / 'run', clouds([BALL]))
+    text = hyperfit('track', bag, '--radius', 0.18)
+    assert text.count('Warning: ball, in ') == text.count('not 0.18') == 1
+    assert 'Warning' not in hyperfit('track', bag, '--radius', 0.2)
+
+
 def test_several_balls_are_tracked_and_drawn(hyperfit_json, tmp_path):
     bag = write_bag(tmp_path / 'run', clouds([BALL, sim.Sphere((3, 1.5, 0), 0.2)]))
     words = ['--radius', 0.15, 0.3, '--count', 2, '--plot', tmp_path / 'tracks.png']
