@@ -3,29 +3,18 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable
-from contextlib import suppress
-from itertools import islice
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hyperfit_ros.calibration.extrinsics.sightings import (
-    REST_TOLERANCE,
-    SHORTEST_REST,
-    Sightings,
-    median_radius,
-)
-from hyperfit_ros.errors import FitError
-from hyperfit_ros.fitting import Fit, fit_sphere
+from hyperfit_ros.calibration.extrinsics.sightings import REST_TOLERANCE, SHORTEST_REST, Sightings
+from hyperfit_ros.fitting import Fit
 from hyperfit_ros.limits import MAX_SIGHTINGS
 from hyperfit_ros.tracking import Target, Tracker
 from hyperfit_ros.tracking.detection import find_spheres
 
 _PATIENCE = 1.0  # s for which a ball may be missing, or still, before that is acted on
 _SEARCH_PERIOD = 0.45  # s between searches for a ball long out of view; one costs twenty fits
-_LOOSE_RADIUS = 0.02  # relative deviation, past which a centre is not linear in the radius
-_RECENT = 100  # sightings from which the radius is taken during the run
 
 _RECORD = np.dtype(
     [
@@ -48,12 +37,10 @@ class _Take:
 
 
 class Recorder:
-    """One sensor's view of the ball. `measured_radius` gives the best radius of all sensors."""
+    """One sensor's sightings of a ball whose radius lies between two bounds."""
 
-    def __init__(
-        self, smallest: float, largest: float, measured_radius: Callable[[], float]
-    ) -> None:
-        self._bounds, self._measured_radius = (smallest, largest), measured_radius
+    def __init__(self, smallest: float, largest: float) -> None:
+        self._bounds = (smallest, largest)
         self._tracker = Tracker([Target('ball', radius=self._bounds)])
         self._take = self._longest = _Take()
         self._rest: np.ndarray | None = None
@@ -113,26 +100,11 @@ class Recorder:
             clock_jumps=self._jumps,
         )
 
-    def recent_radius(self) -> tuple[float, float]:
-        """Return the radius in the latest sightings, and its deviation."""
-        latest = np.frombuffer(b''.join(islice(reversed(self._longest.records), _RECENT)), _RECORD)
-        return median_radius(latest['radii'], latest['covariances'])
-
     def _record(self, fit: Fit, time: float, phase: float) -> None:
         center, radius, covariance = fit.center, fit.semi_axes[0], fit.covariance
-        if len(self) and covariance[3, 3] > (_LOOSE_RADIUS * radius) ** 2:
-            with suppress(FitError):
-                center, covariance = self._steadied(fit)
         record = np.array((time, center, radius, covariance, fit.sigma_range, phase), _RECORD)
         self._take.records.append(record.tobytes())
         self._longest = max(self._take, self._longest, key=lambda take: len(take.records))
-
-    def _steadied(self, free: Fit) -> tuple[np.ndarray, np.ndarray]:
-        """Refit at the measured radius, and state that as a free fit which is exact there."""
-        radius, row = self._measured_radius(), free.covariance[3]
-        change = row[:3] / row[3] * (radius - free.semi_axes[0])
-        fixed = fit_sphere(free.points, origin=(0, 0, 0), radius=radius, init=free)
-        return fixed.center - change, fixed.covariance + np.outer(row, row) / row[3]
 
     def _prefer_a_moving_ball(
         self, points: np.ndarray, rings: ArrayLike | None, stamp: float, center: np.ndarray

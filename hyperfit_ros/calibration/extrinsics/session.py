@@ -30,9 +30,7 @@ class ExtrinsicsSession:
         self.nominal_radius = given if isinstance(given, float) else None
         bounds = np.multiply(radius, RADIUS_LEEWAY) if self.nominal_radius else np.array(radius)
         smallest, largest = bounds.tolist()
-        self.recorders = {
-            name: Recorder(smallest, largest, self._measured_radius) for name in sensors
-        }
+        self.recorders = {name: Recorder(smallest, largest) for name in sensors}
 
     def add(
         self,
@@ -56,10 +54,3 @@ class ExtrinsicsSession:
     def solve(self) -> Extrinsics:
         """Calibrate from what was seen so far, or raise FitError."""
         return calibrate_extrinsics(self.sightings(), self.nominal_radius)
-
-    def _measured_radius(self) -> float:
-        """Return the ball's radius according to the sensor that knows it best just now."""
-        estimates = [
-            recorder.recent_radius() for recorder in self.recorders.values() if len(recorder)
-        ]
-        return min(estimates, key=lambda estimate: estimate[1])[0]
