@@ -1,12 +1,11 @@
-"""Confirming, coasting, dropping and finding again, among look-alikes and occluders."""
+"""Scoring, coasting, dropping and finding again, among look-alikes and occluders."""
 
 import numpy as np
 import pytest
 
 from benchmarks.tracking_scenes import fitted, line, still
 from hyperfit_ros import simulation as sim
-from hyperfit_ros.tracking import Box, Target, Tracker
-from hyperfit_ros.tracking.detection import Search
+from hyperfit_ros.tracking import Box, Target, Tracker, life_cycle
 from test.tracking.helpers import PLACE, RADIUS, SECTOR, cap, scene_of, tracker_of, worst_error
 
 
@@ -14,7 +13,7 @@ def states(tracker, clouds):
     return [tracker.update(cloud, k / 10)['ball'].state for k, cloud in enumerate(clouds)]
 
 
-def test_a_confirmed_track_coasts_then_drops_then_is_found_again():
+def test_a_settled_track_coasts_then_drops_then_is_found_again():
     seen = states(tracker_of(), [cap(k) for k in range(5)] + [[]] * 25 + [cap(9, (2, 1, 0))])
     assert seen[:23] == ['tracking'] * 5 + ['coasting'] * 18
     assert seen[26:] == ['searching'] * 4 + ['tracking']
@@ -31,12 +30,18 @@ def test_a_single_sighting_is_soon_forgotten():
     assert states(tracker_of(), [cap()] + [[]] * 7)[-1] == 'searching'
 
 
-def test_a_track_that_searches_do_not_confirm_is_dropped(monkeypatch):
-    tracker, scene = tracker_of(), scene_of(still(PLACE))
-    assert fitted(scene.play(tracker, 1)['ball'])
-    monkeypatch.setattr(acquisition, 'search', lambda *_, **__: Search([], 'nothing', {}))
-    steps = scene.play(tracker, 7, start=0.1)['ball']
-    assert [step.track.state for step in steps] == ['tracking'] * 5 + ['searching'] * 2
+@pytest.mark.parametrize(
+    'impostor',
+    [sim.Cuboid(PLACE, (0.22,) * 3), sim.Cylinder((3, 0.2, -1.2), (3, 0.2, 0.25), 0.12)],
+    ids=['cube', 'bollard'],
+)
+def test_a_track_whose_score_stays_low_gives_no_fit_and_is_dropped(impostor):
+    tracker = tracker_of()
+    assert len(fitted(scene_of(still(PLACE)).play(tracker, 10)['ball'])) == 10
+    scans = scene_of({}, fixed=[*sim.room(), impostor]).scans(30, start=1.0)
+    tracks = [tracker.update(s.points, s.stamp, times=s.times)['ball'] for s in scans]
+    assert not any(track.fit for track in tracks[5:])
+    assert tracks[-1].state == 'searching'
 
 
 @pytest.mark.parametrize(
@@ -120,13 +125,13 @@ def test_a_ball_that_leaves_its_roi_is_never_reported_outside():
 
 
 def test_absent_targets_take_turns_and_do_not_starve_a_present_one(monkeypatch):
-    searched, search = [], acquisition.search
+    searched, detect = [], life_cycle.detect
 
-    def counted(points, origin, size, **options):
+    def counted(searcher, size, *arguments):
         searched.append(size.smallest)
-        return search(points, origin, size, **options)
+        return detect(searcher, size, *arguments)
 
-    monkeypatch.setattr(acquisition, 'search', counted)
+    monkeypatch.setattr(life_cycle, 'detect', counted)
     absent = [Target(f'absent{k}', radius=0.3 + k / 20) for k in range(6)]
     tracker = Tracker([Target('ball', radius=RADIUS), *absent])
     scene = scene_of(still(PLACE))
