@@ -31,6 +31,13 @@ status = lambda: open('/proc/self/status').read()
 atexit.register(lambda: print(re.search(r'VmHWM:\\s*(\\d+)', status())[1], file=sys.stderr))
 main()
 """
+FIRST_FIT = """
+import sys
+import numpy as np
+import hyperfit_ros as hf
+tracker = hf.Tracker([hf.Target('ball', radius=0.15)])
+print(tracker.update(np.load(sys.argv[1]), 0.0)['ball'].fit.center)
+"""
 
 
 def execute(*words: object, **environment: str) -> tuple[float, str]:
@@ -120,16 +127,26 @@ def bags(folder: Path, quick: bool) -> None:
     )
 
 
-def first_compile(folder: Path) -> None:
-    warm_up = [sys.executable, '-c', 'from hyperfit_ros.warmup import warm_up; warm_up()']
-    cache = str(folder / 'cache')
-    rows = [[when, execute(*warm_up, NUMBA_CACHE_DIR=cache)[0]] for when in ('First', 'Later')]
-    table('Starting Python and readying every kernel', ['Time', 'Seconds'], rows)
+def first_start(folder: Path, quick: bool) -> None:
+    """Time a new process with an empty kernel cache, and again with the cache that it left."""
+    np.save(folder / 'first.npy', next(room_scans(1)).points)
+    warm_up = 'from hyperfit_ros.warmup import warm_up; warm_up({})'
+    jobs = {
+        "A sphere tracker's first fit": FIRST_FIT,
+        "The tracker node's kernels": warm_up.format('shell=False'),
+        "The magnetometer node's kernels": warm_up.format('tracking=False'),
+        'Every kernel': warm_up.format(''),
+    }
+    rows = []
+    for name, code in list(jobs.items())[: 1 if quick else None]:
+        with tempfile.TemporaryDirectory(dir=folder) as cache:
+            start = partial(execute, sys.executable, '-c', code, folder / 'first.npy')
+            rows.append([name, *(start(NUMBA_CACHE_DIR=cache)[0] for _ in range(2))])
+    table('Seconds from the start of Python', ['Until', 'Empty kernel cache', 'Filled'], rows)
 
 
 def run(quick: bool) -> None:
     with tempfile.TemporaryDirectory() as name:
         files(Path(name), quick)
         bags(Path(name), quick)
-        if not quick:
-            first_compile(Path(name))
+        first_start(Path(name), quick)

@@ -14,8 +14,8 @@ from benchmarks.peers import least_squares, lesouple, pcl, zhao
 from benchmarks.report import side_by_side, table
 from benchmarks.synthetic import ELLIPSOID_CASES, Sample, ellipsoid_case, lesouple_sample
 from hyperfit_ros import fit_ellipsoid, fit_sphere
-from hyperfit_ros.fitting import Size, state
-from hyperfit_ros.fitting.model import NO_ORIGIN, Guess, Model, near_volume, solve
+from hyperfit_ros.fitting import Size
+from hyperfit_ros.fitting.shell.model import Guess, Model, Run
 
 SIGMA = 0.1
 Methods = dict[str, Callable[[np.ndarray], np.ndarray]]
@@ -103,27 +103,29 @@ def growth(counts: tuple[int, ...]) -> None:
     table('Growth with the number of points, 30% of them outliers', header, rows)
 
 
+def solve(model: Model, points: np.ndarray, guess: Guess, volume: float) -> Run:
+    return model.run(model.workspace(guess), points, volume, final=False)
+
+
 def acceleration(runs: int) -> None:
     """From the same start, a fifth of the least semi-axis off, to the same tolerance."""
-    methods = {'Newton': state.NEWTON, 'Vector epsilon': state.EPSILON, 'Plain EM': state.PLAIN}
+    methods = {'Newton': False, 'Plain EM': True}
     rng, rows = np.random.default_rng(4), []
     for ratio, noise, outliers in ((1, 0.05, 0.0), (1, 0.2, 0.3), *ELLIPSOID_CASES):
         results: dict[str, list] = {name: [] for name in methods}
         for _ in range(runs):
             points, truth, _ = ellipsoid_case(rng, ratio, noise, outliers)
             guess = Guess(truth.center + 0.2 / 3**0.5, 1.1 * truth.shape, 0.2, outliers)
-            volume = (
-                np.prod(np.ptp(points, axis=0)) if outliers else near_volume(guess.shape, 0.2, 3)
-            )
+            volume = np.prod(np.ptp(points, axis=0)) if outliers else 0.0
             models = {
-                n: Model(Size(ratio == 1), method=m, max_steps=5000) for n, m in methods.items()
+                name: Model(Size(ratio == 1), plain=plain, most_passes=5000)
+                for name, plain in methods.items()
             }
             calls = {
-                name: partial(solve, model, points, NO_ORIGIN, guess, volume)
-                for name, model in models.items()
+                name: partial(solve, model, points, guess, volume) for name, model in models.items()
             }
             for name, time in side_by_side(calls, 1).items():
-                results[name].append((1000 * time.median, calls[name]().iterations))
+                results[name].append((1000 * time.median, calls[name]().fit.iterations))
         cells = ['{:.3g} ms, {:.0f}'.format(*np.median(each, axis=0)) for each in results.values()]
         rows.append([f'{ratio}, {noise}, {outliers:.0%}', *cells])
     table('Time and passes to converge', ['Axis ratio, noise, outliers', *methods], rows)

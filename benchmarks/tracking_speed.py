@@ -1,9 +1,13 @@
-"""Time from a message's bytes to a tracked target's fit, beside PCL with a tight box."""
+"""Time from a message's bytes to a tracked target's fit, beside PCL with a tight box.
+
+Each contender gets a cloud that was simulated and packed just before its turn. That leaves the
+processor's caches as cold as a node finds them.
+"""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,8 +20,8 @@ from hyperfit_ros.io.cloud import view_cloud
 from hyperfit_ros.io.layouts import plain_message
 from hyperfit_ros.tracking import Target, Tracker
 
-PERIOD = 16
-"""Scans after which the balls' paths repeat, so that a few messages serve a long run."""
+HERTZ = 0.625
+"""Of the balls' swaying."""
 WARM_UP = 10
 BOX_RADII = 1.5
 """Half the side of PCL's box, which is centred on the true position."""
@@ -45,10 +49,11 @@ CASES = [
 
 
 def _paths(case: Case) -> dict[str, Path3]:
-    hertz = [1 / (PERIOD * case.lidar.period)] * 3
     angles = 0.3 + 0.55 * np.arange(case.targets)
     places = case.distance * np.column_stack([np.cos(angles), np.sin(angles), 0 * angles])
-    return {f'ball{k}': sines(place, (0.1, 0.1, 0.03), hertz) for k, place in enumerate(places)}
+    return {
+        f'ball{k}': sines(place, (0.1, 0.1, 0.03), [HERTZ] * 3) for k, place in enumerate(places)
+    }
 
 
 def _message(case: Case, scan: sim.Sweep) -> Any:
@@ -69,37 +74,47 @@ def _boxes(case: Case, paths: Mapping[str, Path3], stamp: float) -> np.ndarray:
     return centers[:, None] + BOX_RADII * case.radius * np.array([[-1], [1]])
 
 
-def measure(case: Case, rounds: int) -> tuple[np.ndarray, np.ndarray, int]:
-    """Return our seconds and PCL's for each scan, and the points per fit."""
+def _messages(case: Case, count: int) -> Iterator[tuple[Any, np.ndarray]]:
+    """Yield each new message, with PCL's boxes for it."""
     paths = _paths(case)
     stands = [sim.Moving([sim.Cylinder((0, 0, -1), (0, 0, 0), 0.02)], p) for p in paths.values()]
-    scans = list(Scene(paths, case.radius, case.lidar, moving=stands).scans(PERIOD))
-    messages = [_message(case, scan) for scan in scans]
-    peers = [pcl.Pipeline(message) for message in messages] if pcl.available() else []
-    boxes = [_boxes(case, paths, scan.stamp) for scan in scans]
-    tracker = Tracker([Target(name, radius=case.radius) for name in paths])
-    ours, theirs = [], []
-    for index in range(WARM_UP + rounds):
-        turn = index % PERIOD
-        message, stamp = messages[turn], messages[turn].header.stamp
-        stamp.sec, stamp.nanosec = divmod(index * 10**8, 10**9)
-        start = time.perf_counter()
-        cloud = view_cloud(message)
-        tracks = tracker.update(cloud.points, cloud.stamp, times=cloud.times)
-        ours.append(time.perf_counter() - start)
-        assert index < WARM_UP or all(track.fit for track in tracks.values())
-        limits = (0.9 * case.radius, 1.1 * case.radius)
-        theirs.append(peers[turn].run(boxes[turn], THRESHOLD, limits)[1] if peers else np.nan)
-    return np.array(ours[WARM_UP:]), np.array(theirs[WARM_UP:]), len(tracks['ball0'].fit.points)
+    for scan in Scene(paths, case.radius, case.lidar, moving=stands).scans(count):
+        yield _message(case, scan), _boxes(case, paths, scan.stamp)
+
+
+def _time_tracker(tracker: Tracker, message: Any) -> tuple[float, list[np.ndarray]]:
+    start = time.perf_counter()
+    cloud = view_cloud(message)
+    tracks = tracker.update(cloud.points, cloud.stamp, times=cloud.times, rings=cloud.rings)
+    centers = [track.fit.center for track in tracks.values() if track.fit]
+    return time.perf_counter() - start, centers
+
+
+def _time_pcl(case: Case, message: Any, boxes: np.ndarray) -> float:
+    limits = (0.9 * case.radius, 1.1 * case.radius)
+    return pcl.Pipeline(message).run(boxes, THRESHOLD, limits)[1]
+
+
+def measure(case: Case, rounds: int) -> tuple[np.ndarray, np.ndarray, float]:
+    """Return our seconds and PCL's for each scan, and the share of the targets that gave a fit."""
+    tracker = Tracker([Target(name, radius=case.radius) for name in _paths(case)])
+    ours, theirs, fits = [], [], []
+    for_pcl = _messages(case, WARM_UP + rounds)
+    for message, _ in _messages(case, WARM_UP + rounds):
+        seconds, centers = _time_tracker(tracker, message)
+        ours.append(seconds)
+        fits.append(len(centers) / case.targets)
+        theirs.append(_time_pcl(case, *next(for_pcl)) if pcl.available() else np.nan)
+    return np.array(ours[WARM_UP:]), np.array(theirs[WARM_UP:]), float(np.mean(fits[WARM_UP:]))
 
 
 def run(quick: bool) -> None:
     rows = []
     for case in CASES:
-        *seconds, points = measure(case, 30 if quick else 1000)
+        *seconds, fitted = measure(case, 5 if quick else 500)
         ours, theirs = 1e6 * np.percentile(seconds, [50, 99], axis=1).T
         cloud = f'{case.lidar.rings * case.lidar.columns:,} {case.layout}, {case.order}'
-        rows.append([cloud, case.targets, points, *ours, *theirs, *(theirs / ours)])
-    header = ['Cloud', 'Targets', 'Points per fit', 'Median, µs', '99%, µs']
+        rows.append([cloud, case.targets, f'{fitted:.1%}', *ours, *theirs, *(theirs / ours)])
+    header = ['Cloud', 'Targets', 'Fitted', 'Median, µs', '99%, µs']
     header += ['PCL median, µs', 'PCL 99%, µs', 'Speed-up', 'Speed-up at 99%']
-    table('Tracker.update from the bytes of a message', header, rows)
+    table("From a new message's bytes to each target's centre, with cold caches", header, rows)
