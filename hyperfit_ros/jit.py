@@ -10,9 +10,14 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core.compiler import Compiler
 
 from hyperfit_ros.kernel_cache import keep_on_disk
+from hyperfit_ros.kernel_compiler import (
+    KernelCompiler,
+    SubkernelCompiler,
+    VectorisedCompiler,
+    without_literals,
+)
 
 Array = np.ndarray
 Record = Any
@@ -26,43 +31,29 @@ _OPTIONS: dict[str, Any] = {
     'no_cfunc_wrapper': True,
     '_nrt': False,  # no reference counting
 }
+_CALLEE_OPTIONS: dict[str, Any] = {**_OPTIONS, 'no_cpython_wrapper': True}
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep the result in the user's cache."""
-    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    compiled = numba.njit(nogil=True, pipeline_class=KernelCompiler, **_OPTIONS)(function)
     keep_on_disk(compiled)
-    return cast(Function, _without_literals(compiled))
+    return cast(Function, without_literals(compiled))
 
 
 def subkernel(function: Function) -> Function:
     """Compile a function that only other kernels call. Python must not call it."""
-    compiled = numba.njit(no_cpython_wrapper=True, pipeline_class=_Unoptimised, **_OPTIONS)(
-        function
-    )
-    return cast(Function, _without_literals(compiled))
+    return _callee(function, SubkernelCompiler)
 
 
-class _Unoptimised(Compiler):
-    """Leaves a subkernel for the kernel that calls it to optimise.
-
-    Numba would optimise it once more at each level of the calls between, and take a third longer.
-    """
-
-    def compile_extra(self, function: Callable[..., Any]) -> Any:
-        library = self.state.targetctx.codegen().create_library(function.__qualname__)
-        library._optimize_final_module = lambda: None
-        self.state.library = library
-        return super().compile_extra(function)
+def vectorised(function: Function) -> Function:
+    """Like `subkernel`, for a function whose loops are worth the code that vectorising adds."""
+    return _callee(function, VectorisedCompiler)
 
 
-def _without_literals(dispatcher: Any) -> Any:
-    """Keep Numba from compiling a function anew for each constant that another kernel passes it."""
-    resolve = dispatcher.get_call_template
-    dispatcher.get_call_template = lambda args, kws: resolve(
-        [*map(numba.types.unliteral, args)], kws
-    )
-    return dispatcher
+def _callee(function: Function, compiler: type) -> Function:
+    compiled = numba.njit(pipeline_class=compiler, **_CALLEE_OPTIONS)(function)
+    return cast(Function, without_literals(compiled))
 
 
 def record(**fields: Any) -> np.dtype:

@@ -45,7 +45,9 @@ def source_digest(package: Path) -> str:
     digest = hashlib.sha256(repr(options).encode())
     for path in sorted(package.rglob('*.py')):
         source = path.read_bytes()
-        if path.name == 'jit.py' or (b'jit' in source and _IMPORTS_JIT.search(source)):
+        if path.name in ('jit.py', 'kernel_compiler.py') or (
+            b'jit' in source and _IMPORTS_JIT.search(source)
+        ):
             digest.update(source)
     return digest.hexdigest()[:16]
 

@@ -22,7 +22,7 @@ DETERMINED, TOO_FEW, ONE_RING, UNDETERMINED, OUT_OF_BOUNDS = range(5)
 
 SIZE_PLAY = 1.3
 """The factor by which a given size may be off. Real balls measure up to 1.14 off."""
-_WRONG_SIZE_ODDS, _WRONG_SIZE_SPREAD = 0.1, 0.1
+_WRONG_SIZE_ODDS, _WRONG_SIZE_SPREAD = 0.2, 0.1
 """The prior odds that a given size is off, and by what share it then usually is."""
 _SIGNIFICANT = 9.0
 """A squared difference, in deviations, that chance does not explain."""

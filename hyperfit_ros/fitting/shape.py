@@ -1,8 +1,8 @@
 """The shape c + A u as kernels hold it, and a Newton step on it that respects the size's bounds.
 
-A = R diag(axes) Rᵀ. Steps are taken along those axes. They change the centre, then A: first the radius or the
-semi-axes, then an ellipsoid's entries above the diagonal, row by row. A model's further parameters
-come after those.
+A = R diag(axes) Rᵀ. Steps are taken along those axes. They change the centre, then the radius or
+the semi-axes, then an ellipsoid's entries of A above the diagonal, row by row. A model's further
+parameters come after those.
 """
 
 from __future__ import annotations

@@ -13,6 +13,7 @@ import numpy as np
 
 from hyperfit_ros.algebra import Vector, added, dot, read, scaled
 from hyperfit_ros.jit import Array, Record, record, subkernel
+from hyperfit_ros.sensors.memory import vector_at
 from hyperfit_ros.sensors.patch import add_ray, open_patch
 from hyperfit_ros.sensors.scan import ray_at, time_at
 
@@ -31,8 +32,9 @@ GATE = record(
     may_join=bool,  # whether `velocity` is good enough to join the two sides of the sweep's seam
 )
 
-_GUARD = 2
-"""A hit this close to a window's edge means that there may be more beyond it."""
+_GUARD, _MARGIN = 2, 0.25
+"""A hit this close to a window's edge means that there may be more beyond it. A window is wider
+than its hits by twice that, and by this share of their extent."""
 _LINE = 16
 """The period for an unorganised cloud that has no better one."""
 _RING_COUNTS = (16, 32, 40, 48, 64, 80, 96, 128)
@@ -50,9 +52,14 @@ def crop(
     A ray cast at t is shifted by -velocity (t - that time), which undoes the target's smear.
     """
     size = scan.rows * scan.columns
-    usable = window.period > 0 and (window.size == size or window.period == _LINE) and size > 0
+    usable = window.period > 0 and size > 0
+    usable &= (
+        window.period == scan.columns
+        if scan.rows > 1
+        else window.size == size or window.period == _LINE
+    )
     count = _read(scan, gate, window, hits) if usable else 0
-    if not (count and _renew(window, size, hits, count, 0.25 if window.period != _LINE else 1.0)):
+    if not (count and _renew(scan, window, hits, count)):
         window.period = max(scan.columns, 1)
         _open(window, size)
         count = _read(scan, gate, window, hits)
@@ -76,7 +83,7 @@ def _open(window: Record, size: int) -> None:
 def _read(scan: Record, gate: Record, window: Record, hits: Array) -> int:
     """Note the window's rays that pass within reach of the gate's centre at their own time."""
     size, period, count = scan.rows * scan.columns, window.period, 0
-    center, velocity = read(gate.center), read(gate.velocity)
+    center, velocity, origin = read(gate.center), read(gate.velocity), read(scan.origin)
     elapsed = max(gate.offset - scan.first, scan.last - gate.offset) + _OVERRUN * (
         scan.last - scan.first
     )
@@ -91,9 +98,10 @@ def _read(scan: Record, gate: Record, window: Record, hits: Array) -> int:
                 window.columns.first + window.columns.count - part * period, period, size - start
             )
             for index in range(start + first, start + end):
-                ray = ray_at(scan, row, index - base)
-                if _passes(ray, center, swept):
-                    offset = time_at(scan, row, index - base)
+                if _passes(
+                    added(vector_at(scan.points, row, index - base), origin, -1.0), center, swept
+                ):
+                    ray, offset = ray_at(scan, row, index - base), time_at(scan, row, index - base)
                     if _passes(ray, added(center, velocity, offset - gate.offset), gate.reach):
                         hit = hits[count]
                         hit.ray[0], hit.ray[1], hit.ray[2] = ray
@@ -124,11 +132,14 @@ def _enclose(span: Record, hits: Array, count: int, unit: int, total: int, margi
 
 
 @subkernel
-def _renew(window: Record, size: int, hits: Array, count: int, margin: float) -> bool:
+def _renew(scan: Record, window: Record, hits: Array, count: int) -> bool:
     """Move the window to the hits. Tell whether it held them well before."""
-    period, rows = window.period, (size + window.period - 1) // window.period
-    held = _enclose(window.rows, hits, count, period, rows, margin)
-    return held and (period == _LINE or _enclose(window.columns, hits, count, 1, period, margin))
+    period = window.period
+    rows = (scan.rows * scan.columns + period - 1) // period
+    if scan.rows == 1 and period == _LINE:  # the next ring can lie as far on as all the others
+        return _enclose(window.rows, hits, count, period, rows, 1.0)
+    held = _enclose(window.rows, hits, count, period, rows, _MARGIN)
+    return _enclose(window.columns, hits, count, 1, period, _MARGIN) and held
 
 
 @subkernel
@@ -145,8 +156,7 @@ def _fold(scan: Record, window: Record, hits: Array, count: int) -> None:
         else:
             continue
         _open(window, size)
-        # In a line, the next ring can lie as far on as all the others together.
-        _renew(window, size, hits, count, 0.25 if window.period != _LINE else 1.0)
+        _renew(scan, window, hits, count)
         area = window.rows.count * window.columns.count
         if area < least and (trial == 0 or 4 * window.columns.count < window.period):
             best, least = window.period, area

@@ -31,7 +31,7 @@ KINDS = {dtype: kind for kind, dtype in enumerate(_READABLE)}
 def describe(array: Array, organised: bool) -> Strided:
     """Return the fields of STRIDED for an array whose dtype is in `KINDS`."""
     steps = array.strides + (0,) if organised else (0,) + array.strides + (0,)
-    return array.ctypes.data, steps[0], steps[1], steps[2], KINDS[array.dtype]
+    return array.__array_interface__['data'][0], steps[0], steps[1], steps[2], KINDS[array.dtype]
 
 
 def _emit_load(builder: Any, address: Any, dtype: np.dtype) -> Any:

@@ -11,7 +11,7 @@ import math
 
 import numpy as np
 
-from hyperfit_ros.algebra import Vector, added, dot, scaled, turned_back, write
+from hyperfit_ros.algebra import Vector, added, dot, read, scaled, turned, turned_back, write
 from hyperfit_ros.jit import Array, Record, record, subkernel
 
 RIGHT, UP, LEFT, DOWN = range(4)
@@ -46,10 +46,18 @@ _LOOK = 8
 """Pixels that are searched for a neighbour: four ray spacings, to bridge lost returns."""
 _SAMPLES = 5
 """Rays at which the spacing is measured."""
+_IRREGULAR = 0.2
+"""The `scatter` from which rays form no grid."""
 _SAME_RAY = 1e-4
 """Rays that pass closer together than this are one ray, repeated."""
 
+LATTICE = record(axis=(float, 3), angles=(float, 2), scatter=float)
+"""The direction in which rays lie closest, in the cloud's frame, and the angles between them along
+it and across it. With angles of zero it is unknown. `scatter` is the mean relative deviation of the
+gaps along it: 0 for a grid, and about 0.5 for random rays."""
+
 PATCH = record(
+    lattice=LATTICE,  # `link` measures it, unless the caller has filled it in
     frame=(float, (3, 3)),  # the view's axes in the cloud's frame, as columns
     scale=float,
     distance=float,  # of the place
@@ -81,6 +89,7 @@ def open_patch(patch: Record, place: Vector, scale: float, reach: float) -> None
     write(frame[2], (-sign * x, -y, z))
     patch.scale, patch.distance, patch.reach = scale, distance / scale, reach / scale
     patch.returns = patch.count = 0
+    patch.lattice.angles[0] = 0.0
 
 
 @subkernel
@@ -96,7 +105,7 @@ def add_ray(patch: Record, rays: Array, point: Vector, shift: Vector, source: in
         return False
     ray = rays[patch.count]
     ray.x, ray.y, ray.z, ray.source = x, y, z, source
-    ray.range = (length + along) / patch.scale
+    ray.range = math.sqrt(length * (length + 2.0 * along) + dot(shift, shift)) / patch.scale
     patch.returns = patch.count = patch.count + 1
     return True
 
@@ -104,9 +113,17 @@ def add_ray(patch: Record, rays: Array, point: Vector, shift: Vector, source: in
 @subkernel
 def link(patch: Record, rays: Array) -> None:
     """Find each ray's neighbours, and add the lost rays that lie next to those in the cloud."""
-    _choose_samples(patch, rays)
+    lattice, known = patch.lattice, patch.lattice.angles[0] > 0.0
+    if not known:
+        _choose_samples(patch, rays)
+        _find_axis(patch, rays)
     _align(patch, rays)
-    _measure_spacing(patch, rays)
+    if not known:
+        _measure_angles(patch, rays)
+    patch.spacing[0], patch.spacing[1] = (
+        lattice.angles[0] * patch.distance,
+        lattice.angles[1] * patch.distance,
+    )
     least = 4.0 * patch.reach / (_IMAGE - 2 * _LOOK - 6)
     step_x = min(max(patch.spacing[0], least), 2.0 * patch.reach) / patch.distance
     step_y = min(max(patch.spacing[1], least), 2.0 * patch.reach) / patch.distance
@@ -128,9 +145,9 @@ def link(patch: Record, rays: Array) -> None:
             image[ray.pixel] = i
     _share_repeats(patch, rays)
     for side in range(4):
-        sign = 1 if side == RIGHT or side == UP else -1
-        ahead, across = (sign, width) if side == RIGHT or side == LEFT else (sign * width, 1)
-        dx, dy = (sign * step_x, 0.0) if side == RIGHT or side == LEFT else (0.0, sign * step_y)
+        sign = 1 if side in (RIGHT, UP) else -1
+        ahead, across = (sign, width) if side in (RIGHT, LEFT) else (sign * width, 1)
+        dx, dy = (sign * step_x, 0.0) if side in (RIGHT, LEFT) else (0.0, sign * step_y)
         first_new = patch.count
         for i in range(patch.returns):
             ray = rays[i]
@@ -190,8 +207,8 @@ def _choose_samples(patch: Record, rays: Array) -> None:
 
 
 @subkernel
-def _align(patch: Record, rays: Array) -> None:
-    """Turn the view about z, so that x points from the samples to their nearest neighbours."""
+def _find_axis(patch: Record, rays: Array) -> None:
+    """Take the mean direction from the samples to their nearest neighbours."""
     same = (_SAME_RAY / patch.distance) ** 2
     cos2 = sin2 = 0.0  # of twice the angle, which does not tell left from right
     for sample in range(_SAMPLES):
@@ -202,7 +219,16 @@ def _align(patch: Record, rays: Array) -> None:
                 least, cos, sin = dx * dx + dy * dy, dx * dx - dy * dy, 2.0 * dx * dy
         cos2, sin2 = cos2 + cos / least, sin2 + sin / least
     angle = 0.5 * math.atan2(sin2, cos2)
-    cos, sin, frame = math.cos(angle), math.sin(angle), patch.frame
+    write(patch.lattice.axis, turned(patch.frame, (math.cos(angle), math.sin(angle), 0.0)))
+
+
+@subkernel
+def _align(patch: Record, rays: Array) -> None:
+    """Turn the view about z, so that x runs along the lattice's axis."""
+    frame = patch.frame
+    cos, sin, _ = turned_back(frame, read(patch.lattice.axis))
+    length = math.sqrt(cos * cos + sin * sin)
+    cos, sin = (cos / length, sin / length) if length > 0.0 else (1.0, 0.0)
     for i in range(patch.returns):
         ray = rays[i]
         ray.x, ray.y = cos * ray.x + sin * ray.y, cos * ray.y - sin * ray.x
@@ -212,7 +238,7 @@ def _align(patch: Record, rays: Array) -> None:
 
 
 @subkernel
-def _measure_spacing(patch: Record, rays: Array) -> None:
+def _measure_angles(patch: Record, rays: Array) -> None:
     """Take the median gap from the samples to the next ray, in quadrants along x and along y."""
     gaps, same = patch.gaps, _SAME_RAY / patch.distance
     for sample in range(_SAMPLES):
@@ -235,4 +261,15 @@ def _measure_spacing(patch: Record, rays: Array) -> None:
                 below += gaps[axis, other] <= gaps[axis, k]
             if below >= _SAMPLES:
                 median = min(median, gaps[axis, k])
-        patch.spacing[axis] = math.sqrt(median) * patch.distance
+        patch.lattice.angles[axis] = math.sqrt(median)
+    patch.lattice.scatter = 0.0
+    for k in range(2 * _SAMPLES):
+        ratio = math.sqrt(gaps[0, k]) / patch.lattice.angles[0]
+        patch.lattice.scatter += (abs(ratio - 1.0) if ratio < 2.0 else 1.0) / (2 * _SAMPLES)
+    if patch.lattice.scatter > _IRREGULAR:  # the samples may lie in a clump, so go by the density
+        inside, disc = 1.0, (0.7 / patch.distance) ** 2
+        for i in range(patch.returns):
+            inside += rays[i].x ** 2 + rays[i].y ** 2 < disc
+        angles = patch.lattice.angles
+        factor = math.sqrt(max(math.pi * disc / inside / (angles[0] * angles[1]), 1.0))
+        angles[0], angles[1] = factor * angles[0], factor * angles[1]

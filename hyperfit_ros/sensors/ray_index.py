@@ -39,7 +39,7 @@ class RayIndex(NamedTuple):
     grid: Record
     cells: Array
     returns: Array
-    count: int
+    size: int
     """Points that are real returns."""
 
 
@@ -182,21 +182,35 @@ def gather(
     if not 0.0 < distance < 1e15:
         return
     block = block_around(index.grid, scaled(place, 1.0 / distance), reach / distance)
-    total = filled = 0
+    total = filled = rows = 0
     for row in range(block.first_row, block.last_row + 1):
-        for column in range(block.first_column, block.last_column + 1):
-            count = cell_at(index.grid, index.cells, row, column).count
-            total, filled = total + count, filled + (count > 0)
-    thinned = total > 2 * most and 2 * filled > most
-    stride = max(int(math.sqrt(filled / most) + 0.5), 1) if thinned else 1
-    patch.thinning = total * stride**2 / filled if thinned else 1.0
-    for row in range(block.first_row, block.last_row + 1, stride):
+        count, cells = _count_row(index, block, row)
+        total, filled, rows = total + count, filled + cells, rows + (count > 0)
+    # Thinning takes one ray from a cell, and skips cells. It spares rows where rings are sparse.
+    thinned = total > 3 * most and 2 * filled > most
+    row_stride = max(round(rows / math.sqrt(most)), 1) if thinned else 1
+    stride = max(round(filled / row_stride / most), 1) if thinned else 1
+    patch.thinning, rows = total * row_stride * stride / filled if thinned else 1.0, 0
+    for row in range(block.first_row, block.last_row + 1):
+        if row_stride > 1:
+            rows += _count_row(index, block, row)[0] > 0
         for column in range(block.first_column, block.last_column + 1, stride):
             cell = cell_at(index.grid, index.cells, row, column)
             source = cell.middle if thinned else cell.first
-            for _ in range(min(cell.count, 1) if thinned else cell.count):
+            taken = int(cell.count > 0 and rows % row_stride == 0) if thinned else cell.count
+            for _ in range(taken):
                 point = ray_at(
                     index.scan, source // index.scan.columns, source % index.scan.columns
                 )
-                add_ray(patch, rays, point, (0.0, 0.0, 0.0), source)
+                add_ray(patch, rays, point, (0.0, 0.0, 0.0), int(source))
                 source = index.returns[source].next
+
+
+@subkernel
+def _count_row(index: RayIndex, block: Block, row: int) -> tuple[int, int]:
+    """Return the rays in one row of a block, and its cells that have any."""
+    total = filled = 0
+    for column in range(block.first_column, block.last_column + 1):
+        count = cell_at(index.grid, index.cells, row, column).count
+        total, filled = total + count, filled + (count > 0)
+    return total, filled

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from struct import Struct
 from typing import Any
 
 import numpy as np
@@ -30,10 +31,14 @@ SCAN = record(
     last=float,
 )
 
+_FIELDS = Struct('17q8d')
+"""Fills a SCAN, in the order of its fields, several times faster than NumPy does."""
+
 LONGEST_SWEEP = 5.0
 """Seconds. Greater offsets are absolute times, or are in another unit."""
 _AT_ORIGIN = 1e-6
-"""Relative distance from the origin within which a point is a missing return, rounded to float32."""
+"""Relative distance from the origin within which a point is a missing return, rounded to
+float32."""
 _SWEEP_SAMPLES, _SWEEP_TRIES, _SPARSE_SAMPLES = 9, 8, 20_000
 """Places read to find the sweep's span, points tried at each, and points read if those fail."""
 
@@ -41,7 +46,7 @@ _SWEEP_SAMPLES, _SWEEP_TRIES, _SPARSE_SAMPLES = 9, 8, 20_000
 class Scan:
     """Checks one cloud's arrays, and keeps them alive while kernels read them through `record`."""
 
-    __slots__ = ('arrays', 'points', 'record', 'size')
+    __slots__ = ('_fields', '_record', 'arrays', 'points', 'size')
 
     def __init__(
         self,
@@ -66,20 +71,30 @@ class Scan:
         if rings is not None:
             rings = per_point('rings', rings, shape)
         self.arrays = times, rings
-        fields = (
-            describe(points, organised),
-            NO_ARRAY if times is None else describe(times, organised),
-            NO_ARRAY if rings is None else describe(rings, organised),
+        self._fields = _FIELDS.pack(
+            *describe(points, organised),
+            *(NO_ARRAY if times is None else describe(times, organised)),
+            *(NO_ARRAY if rings is None else describe(rings, organised)),
             rows,
             columns,
-            origin if origin is ZERO else as_point(origin, 'origin'),
+            *(origin if origin is ZERO else as_point(origin, 'origin').tolist()),
             stamp,
             zero,
             scale,
             0.0,
             0.0,
         )
-        self.record = np.array([fields], SCAN)[0]
+        self._record: Record = None
+
+    @property
+    def record(self) -> Record:
+        if self._record is None:
+            self._record = np.frombuffer(bytearray(self._fields), SCAN)[0]
+        return self._record
+
+    def enter(self, record: Record, memory: memoryview) -> None:
+        """Use an existing record, given with its bytes, which is quicker than making one."""
+        memory[:], self._record = self._fields, record
 
     @property
     def origin(self) -> Array:

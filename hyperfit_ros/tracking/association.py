@@ -13,7 +13,8 @@ from hyperfit_ros.tracking.table import MEASURED
 from hyperfit_ros.tracking.tracks import Cloud, Tracks
 
 _REACH_ERRORS = 2.5
-"""A detection may be a coasting target this many RMS errors from its prediction, and a little more."""
+"""A detection may be a coasting target this many RMS errors from its prediction, and a
+little more."""
 _SAME_PLACE = 2.0
 """Radii within which a detection is taken for the object that was, or should be, at a place."""
 _MOST_BYSTANDERS = 32

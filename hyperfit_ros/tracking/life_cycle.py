@@ -17,7 +17,7 @@ from hyperfit_ros.sensors.scan import count_returns
 from hyperfit_ros.tracking import table
 from hyperfit_ros.tracking.association import Detection, associate, is_tracked
 from hyperfit_ros.tracking.detection.scans import detect
-from hyperfit_ros.tracking.track import State, Track
+from hyperfit_ros.tracking.track import Snapshot, State, Track
 from hyperfit_ros.tracking.tracks import Cloud, Tracks
 
 _FIRST_SEARCHES = 4
@@ -63,8 +63,8 @@ class LifeCycle:
                 reason = self._search(size, by_size[size])
             for k in by_size[size]:
                 self._reasons[k] = self._reasons[k] or reason
-        points = tracks.fitted_points()
-        return {name: self._report(k, points) for k, name in enumerate(tracks.names)}
+        snapshot = tracks.snapshot()
+        return {name: self._report(k, snapshot) for k, name in enumerate(tracks.names)}
 
     def _last_search(self, k: int) -> float:
         """Return when the target was last searched for in vain."""
@@ -172,7 +172,7 @@ class LifeCycle:
             return f'what is there {flaw(measurement)}'
         return 'no points where the target was expected'
 
-    def _report(self, k: int, points: Array) -> Track:
+    def _report(self, k: int, snapshot: Snapshot) -> Track:
         tracks, name, counts = self._tracks, self._tracks.names[k], self._counts[k]
         result, reason = tracks.results[k], self._reasons.get(k, '')
         if not result['alive']:
@@ -182,9 +182,9 @@ class LifeCycle:
                 tracks.drop(k)
             return Track(name, 'searching', reason, counts)
         if tracks.has_fit(k):
-            return Track(name, 'tracking', '', counts, result, points)
+            return Track(name, 'tracking', '', counts, snapshot, k)
         state: State = 'tracking' if self._is_seen_by_another(k) else 'coasting'
-        return Track(name, state, reason, counts, result)
+        return Track(name, state, reason or 'not seen in this cloud', counts, snapshot, k)
 
 
 def _outside_roi(center: Array) -> str:

@@ -1,4 +1,4 @@
-"""Measure one track where it is predicted: crop its rays, fit and score them, and map the result."""
+"""Measure one track where it is predicted: crop its rays, and fit and score them."""
 
 from __future__ import annotations
 
@@ -20,6 +20,8 @@ _MOST_SPREAD, _MOST_ERROR = 0.2, 0.5
 prediction that is off by more than the second is left to a search."""
 _JOIN_ERROR = 0.04
 """Radii by which the velocity's error may misalign the sides of the seam, if they are joined."""
+_LATTICE_SCANS, _LATTICE_COSINE = 10, 0.999
+"""The rays' spacing is measured anew after so many scans, or 2.5 degrees farther on."""
 _CORE, _DEPTH = 0.7, 1.5
 """Rays this many radii from the centre must end within that many, whatever their width."""
 
@@ -51,7 +53,10 @@ def measure_track(
         write(shape.center, read(gate.center))
         copy(view.noise, measurement.noise)
         copy(view.blur, measurement.blur)
+        remembered = _recall_lattice(view, patch)
         measure(work.fitting, rays, measurement)
+        if not remembered:
+            copy(patch.lattice, view.lattice)
         moved = added(read(shape.center), read(gate.center), -1.0)
         miss = math.sqrt(dot(moved, moved))
         view.surprise = view.surprise if attempt else 0.5 * (view.surprise + miss)
@@ -66,6 +71,23 @@ def measure_track(
     result.points = work.points - result.first_point
     write(shape.center, from_sensor(work.pose, scan.origin, read(shape.center)))
     turn_outcome(measurement.outcome, work.pose.rotation)
+
+
+@subkernel
+def _recall_lattice(view: Record, patch: Record) -> bool:
+    """Give the patch the lattice of a recent scan, if the target has not moved far across it."""
+    aim = read(patch.frame[:, 2])
+    known = (
+        view.sees
+        and view.lattice_age < _LATTICE_SCANS
+        and dot(aim, read(view.aim)) > _LATTICE_COSINE
+    )
+    if known:
+        copy(view.lattice, patch.lattice)
+    else:
+        write(view.aim, aim)
+    view.lattice_age = view.lattice_age + 1 if known else 0
+    return known
 
 
 @subkernel
@@ -127,6 +149,7 @@ def _guess(track: Record, view: Record, work: Record, measurement: Record) -> No
         _MOST_PASSES,
         True,
     )
+    measurement.frees_size = True
     measurement.usual_noise = math.exp(view.noise.mean) if view.noise.precision > 0.0 else 0.0
 
 

@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from hyperfit_ros.algebra import factorise, solve
-from hyperfit_ros.jit import Array, Record, record, subkernel
+from hyperfit_ros.jit import Array, Record, record, subkernel, vectorised
 
 VELOCITY, ACCELERATION, SIZE, STATES = 3, 6, 9, 12
 """Where each part of the state starts, after the centre. A sphere has one size."""
@@ -44,7 +44,8 @@ VARIANCE_FLOOR = 0.2
 """Share of one fit's variance below which no reported estimate goes. While the same rays meet the
 same spots, up to that share of its error recurs, and a longer average would be overconfident."""
 _FIRST_SPEED, _FIRST_PUSH = 2.0, 0.25
-"""A new target's velocity has this deviation in m/s, and a model's jerk has acted for these seconds."""
+"""A new target's velocity has this deviation in m/s, and a model's jerk has acted for
+these seconds."""
 
 OBSERVATION = record(time=float, count=int, values=(float, 6), noise=(float, (6, 6)))
 """The centre, then any estimated size, with their covariance. A prediction has a count of zero."""
@@ -55,8 +56,8 @@ STEP = record(
     means=(float, (_COUNT + 1, STATES)),
     covariances=(float, (_COUNT + 1, STATES, STATES)),
     probabilities=(float, _COUNT),
-    center_error=float,  # RMS lengths; the velocity's is that if the likeliest model goes on holding
-    velocity_error=float,
+    center_error=float,  # RMS lengths
+    velocity_error=float,  # if the likeliest model goes on holding
 )
 """The belief after taking in an observation."""
 
@@ -118,7 +119,7 @@ def advance(before: Record, step: Record, work: Record) -> None:
     step.velocity_error = math.sqrt(abs(steady[3, 3] + steady[4, 4] + steady[5, 5]))
 
 
-@subkernel
+@vectorised
 def _mix(first: Record, a: int, second: Record, b: int, w: float, out: Record, c: int) -> None:
     """Match the moments of a mixture of two beliefs, of which the second has the weight w.
 
@@ -147,7 +148,7 @@ def _blend(step: Record, out: Record) -> None:
             _mix(out, REPORT, step, model, share, out, REPORT)
 
 
-@subkernel
+@vectorised
 def _predict(x: Array, covariance: Array, states: int, model: Record, dt: float) -> None:
     """x ← F x, P ← F P Fᵀ + Q."""
     t = abs(dt)
@@ -178,7 +179,7 @@ def _predict(x: Array, covariance: Array, states: int, model: Record, dt: float)
         covariance[s, s] += _SIZE_DRIFT * t * x[s] * x[s]
 
 
-@subkernel
+@vectorised
 def _correct(step: Record, model: int, work: Record) -> float:
     """Take in z = H x + N(0, R), and return its log-likelihood up to a constant.
 

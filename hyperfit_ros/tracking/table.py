@@ -6,6 +6,7 @@ from hyperfit_ros.fitting.beam.measure import WORKSPACE
 from hyperfit_ros.fitting.beam.state import BELIEF, MEASUREMENT, SHAPE
 from hyperfit_ros.jit import record
 from hyperfit_ros.sensors.crop import GATE, WINDOW
+from hyperfit_ros.sensors.patch import LATTICE
 from hyperfit_ros.sensors.poses import POSE
 from hyperfit_ros.tracking.motion import KALMAN, OBSERVATION, STATES, STEP
 
@@ -35,6 +36,9 @@ TRACK = record(
 
 VIEW = record(
     window=WINDOW,
+    lattice=LATTICE,
+    aim=(float, 3),  # the direction in which that was measured
+    lattice_age=int,  # in scans
     noise=BELIEF,  # pooled over scans, as a MEASUREMENT takes them
     blur=BELIEF,
     reach=float,

@@ -9,7 +9,10 @@ import numpy as np
 from hyperfit_ros.fitting.results import Fit, fit_of
 from hyperfit_ros.jit import Array, Record
 from hyperfit_ros.tracking.motion import ACCELERATION, SIZE, VELOCITY
+from hyperfit_ros.tracking.table import RESULT
 
+Snapshot = tuple[bytes, bytes]
+"""The bytes of one update's results, and of its table of points."""
 State = Literal['searching', 'tracking', 'coasting']
 
 
@@ -19,7 +22,7 @@ class Track:
     It is a read-only view of the update's result, and works out each value when asked for it.
     """
 
-    __slots__ = ('_counts', '_fit', '_points', '_result', 'name', 'reason', 'state')
+    __slots__ = ('_counts', '_fit', '_index', '_snapshot', 'name', 'reason', 'state')
 
     def __init__(
         self,
@@ -27,23 +30,30 @@ class Track:
         state: State,
         reason: str,
         counts: dict[str, int],
-        result: Record = None,
-        points: Array | None = None,
+        snapshot: Snapshot | None = None,
+        index: int = 0,
     ) -> None:
-        """`points` is the update's table of them, if this cloud gave a fit."""
         self.name, self.state = name, state
         self.reason = reason
         """Why this cloud gave no `fit`; empty if it gave one."""
-        self._counts, self._result, self._points = counts, result, points
+        self._counts, self._snapshot, self._index = counts, snapshot, index
         self._fit: Fit | None = None
+
+    @property
+    def _result(self) -> Record:
+        return self._snapshot and np.ndarray(
+            (), RESULT, self._snapshot[0], self._index * RESULT.itemsize
+        )
 
     @property
     def fit(self) -> Fit | None:
         """This cloud's own measurement, which owes nothing to the filter."""
-        if self._fit is None and self._points is not None:
-            first = self._result['first_point']
-            rows = self._points[first : first + self._result['points']]
-            self._fit = fit_of(self._result['measurement']['outcome'], rows[:, :3], rows[:, 3])
+        if self._fit is None and self._snapshot and not self.reason:
+            result = self._result[()]
+            rows = np.ndarray(
+                (result['points'], 4), float, self._snapshot[1], 32 * result['first_point']
+            )
+            self._fit = fit_of(result['measurement']['outcome'], rows[:, :3], rows[:, 3])
         return self._fit
 
     @property
@@ -101,7 +111,7 @@ class Track:
 
     def unmeasured(self, reason: str) -> Track:
         """Return the same estimate for a cloud that was not used."""
-        return Track(self.name, self.state, reason, self._counts, self._result)
+        return Track(self.name, self.state, reason, self._counts, self._snapshot, self._index)
 
     def __repr__(self) -> str:
         shown = f'center={self.center}' if self._result is not None else ''

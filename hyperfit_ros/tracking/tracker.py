@@ -69,15 +69,13 @@ class Tracker:
                 self.last_cloud = arrival
                 return {target.name: self._repeat(target.name) for target in self.targets}
 
-            tracks, cloud = self._tracks, Cloud(scan, sensor, sensor_pose, poses)
-            if tracks.update(cloud):
-                latest = LifeCycle(tracks, cloud).complete()
+            tracks = self._tracks
+            if tracks.update(scan, poses, sensor):
+                latest = LifeCycle(tracks, Cloud(scan, sensor, sensor_pose, poses)).complete()
             else:
-                found, counts = tracks.fitted_points(), {'cloud': scan.size}
-                latest = {
-                    name: Track(name, 'tracking', '', counts, tracks.results[k], found)
-                    for k, name in enumerate(tracks.names)
-                }
+                snapshot, counts, latest = tracks.snapshot(), {'cloud': scan.size}, {}
+                for k, name in enumerate(tracks.names):
+                    latest[name] = Track(name, 'tracking', '', counts, snapshot, k)
             self._stamps.add(stamp, sensor)
             self.last_cloud, self._latest = arrival, latest
             return latest.copy()

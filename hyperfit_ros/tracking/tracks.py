@@ -15,11 +15,12 @@ from hyperfit_ros.jit import Array, new
 from hyperfit_ros.sensors.crop import HIT
 from hyperfit_ros.sensors.patch import MOST_LOST, RAY
 from hyperfit_ros.sensors.poses import SensorPose, sample_poses
-from hyperfit_ros.sensors.scan import Scan
+from hyperfit_ros.sensors.scan import SCAN, Scan
 from hyperfit_ros.tracking.history import predict
 from hyperfit_ros.tracking.motion import REPORT, STEP
 from hyperfit_ros.tracking.table import HISTORY, MEASURED, RESULT, TRACK, UPDATE, VIEW
 from hyperfit_ros.tracking.target import Target
+from hyperfit_ros.tracking.track import Snapshot
 from hyperfit_ros.tracking.update import ABSURD_TIMES, SETTLED, USUAL_SCORE, update
 
 _DETECTION_ERROR = 0.03
@@ -62,6 +63,8 @@ class Tracks:
         self.views: dict[str, Array] = defaultdict(partial(np.zeros, len(targets), VIEW))
         self.leads = [Leads() for _ in targets]
         self.results = np.zeros(len(targets), RESULT)
+        self._result_bytes, scans = self.results.view(np.uint8).data, np.zeros(1, SCAN)
+        self._scan, self._scan_bytes = scans[0], scans.view(np.uint8).data
         self._work, self._capacity = new(UPDATE), -1
         before = {(t.name, t.size): k for k, t in enumerate(earlier.targets if earlier else ())}
         for k, target in enumerate(targets):
@@ -108,43 +111,32 @@ class Tracks:
         offsets = sorted({first, last, *(phase for phase in phases if first < phase < last)})
         return sample_poses(sensor_pose, scan.record['stamp'], offsets)
 
-    def update(self, cloud: Cloud, only: int = -1) -> int:
+    def update(self, scan: Scan, poses: Array, sensor: str, only: int = -1) -> int:
         """Update all tracks, or measure one again. Return how many have no fit."""
-        scan = cloud.scan
         if scan.size > self._capacity:  # only what is used of these becomes resident
             self._capacity = capacity = scan.size + scan.size // 4
-            self._buffers = (
-                np.empty(capacity, HIT),
-                np.empty(capacity + MOST_LOST, RAY),
-                np.empty((2 * capacity, 4)),
-            )
-        results = np.empty(len(self.names), RESULT) if only < 0 else self.results
-        views = self.views[cloud.sensor]
-        missed = update(
-            scan.record,
-            cloud.poses,
-            self.table,
-            self.histories,
-            views,
-            results,
-            self._work,
-            *self._buffers,
-            only,
+            self._hits, self._rays = np.empty(capacity, HIT), np.empty(capacity + MOST_LOST, RAY)
+            self._points = np.empty((2 * capacity + 1, 4))
+            self._point_bytes = self._points.data.cast('B')
+        if only < 0:
+            scan.enter(self._scan, self._scan_bytes)
+        tables = self.table, self.histories, self.views[sensor], self.results
+        missed, self._point_count = update(
+            self._scan, poses, *tables, self._work, self._hits, self._rays, self._points, only
         )
         if missed == ABSURD_TIMES:
             scan.check_times()
-        self.results = results
         return missed
 
-    def fitted_points(self) -> Array:
-        """Return the table of points that the results refer to."""
-        return self._buffers[2][: self._work['points']].copy()
+    def snapshot(self) -> Snapshot:
+        """Copy the results, and the table of points that they refer to."""
+        return bytes(self._result_bytes), bytes(self._point_bytes[: 32 * self._point_count])
 
     def has_fit(self, k: int) -> bool:
         return bool(self.results[k]['code'] == MEASURED)
 
     def adopt(self, k: int, fit: Fit, time: float, continues: bool, cloud: Cloud) -> None:
-        """Measure a detection as any track is measured, as the start of a track or its next step."""
+        """Measure a detection as any track is measured, as a track's start or its next step."""
         track, velocity = self.table[k], np.zeros(3)
         if continues:
             velocity = self.predict(k, time)[0][3:6]
@@ -155,13 +147,13 @@ class Tracks:
         else:
             bystanders = self.leads[k].bystanders
             self.drop(k)
-            self.leads[k].bystanders = bystanders
+            self.leads[k].bystanders, track['confidence'] = bystanders, USUAL_SCORE
         error = _DETECTION_ERROR * fit.semi_axes[0]
         track['prediction'] = (time, fit.center, velocity, (0, 0, 0), error, math.inf)
         track['shape']['axes'], track['shape']['rotation'] = fit.semi_axes, fit.rotation
-        track['detected'], track['confidence'] = True, USUAL_SCORE
+        track['detected'] = True
         poses, offset = cloud.poses, time - cloud.scan.record['stamp']
         if len(poses) > 1 and poses['offset'][0] < offset < poses['offset'][-1]:
             exact = sample_poses(cloud.sensor_pose, cloud.scan.record['stamp'], [offset])
             poses = np.insert(poses, np.searchsorted(poses['offset'], offset), exact)
-        self.update(cloud._replace(poses=poses), k)
+        self.update(cloud.scan, poses, cloud.sensor, k)

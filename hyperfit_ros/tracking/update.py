@@ -24,21 +24,26 @@ ABSURD_TIMES = -1
 SETTLED = 3
 """Measurements after which a track's velocity is known."""
 _COAST_TIME, _UNSETTLED_COAST_TIME = 2.0, 0.55
-"""Seconds for which a track outlives its last measurement: as long as a person takes to walk past."""
+"""Seconds for which a track outlives its last measurement: as long as a person takes to
+walk past."""
 _LONGEST_GAP = 5.5
 """Seconds between clouds over which a track goes on, if the later one shows the target."""
 _ROUTINE_STEP = 0.25
 """Seconds up to which an unbroken track is simply extrapolated from its last estimate."""
 USUAL_SCORE, _LEAST_SCORE = 4.0, 1.0
 """A track's confidence grows by each score's excess over the first. A fit needs the second."""
-_CONFIDENCE = (-5.0, 10.0)
-"""Its bounds. The lower one asks as much of a returning target as a search would."""
+_USUAL_PER_POINT = 0.1
+"""A target with few points cannot earn more than about this for each."""
+_CONFIDENCE = (-7.0, 10.0)
+"""Its bounds, so that a few scans can overturn any past."""
 _OVERLAP = 0.7
 """Solid targets' centres are farther apart than this share of the sum of their radii."""
 _MEMORY = 0.9
-"""The share of what earlier scans said of the noise, or of a given size, that survives each scan."""
+"""The share of what earlier scans said of the noise, or of a given size, that survives
+each scan."""
 _MOST_PRECISION = (400.0, 25.0)
-"""Noise changes with range and surface, so no past fixes it closer than 5%, nor the blur than 20%."""
+"""Noise changes with range and surface, so no past fixes it closer than 5%, nor the blur
+than 20%."""
 
 
 @kernel
@@ -54,14 +59,15 @@ def update(
     rays: Array,
     points: Array,
     only: int,
-) -> int:
-    """Fill in each track's result, or that of the `only` one. Return how many gave no fit.
+) -> tuple[int, int]:
+    """Fill in each track's result, or that of the `only` one.
 
-    `points` takes the fits' points, with their weights as a fourth column.
+    `points` takes the fits' points, with their weights as a fourth column. Returns how many tracks
+    gave no fit, and how many rows of `points` are in use.
     """
     if only < 0:
         if not measure_sweep(scan):
-            return ABSURD_TIMES
+            return ABSURD_TIMES, 0
         work.points = 0
         for k in range(len(tracks)):
             results[k].code, results[k].alive, results[k].vanished = table.IDLE, False, False
@@ -76,7 +82,7 @@ def update(
             else:
                 _coast(scan, track, history, view, result, work)
         missed += not (result.code == table.MEASURED and result.alive)
-    return missed
+    return missed, work.points
 
 
 @subkernel
@@ -124,9 +130,11 @@ def _judge(track: Record, history: Array, results: Array, k: int) -> None:
                 outcome.covariance[3 + s, 3 + s] + step.covariances[REPORT, SIZE + s, SIZE + s]
             )
             score -= 0.5 * (shape.axes[s] - known) ** 2 / (variance + (0.03 * known) ** 2)
-    track.confidence = min(
-        max(track.confidence + score - USUAL_SCORE, _CONFIDENCE[0]), _CONFIDENCE[1]
-    )
+    if score > -math.inf:
+        gain = score - min(USUAL_SCORE, _USUAL_PER_POINT * outcome.inliers)
+        track.confidence = min(max(track.confidence + gain, _CONFIDENCE[0]), _CONFIDENCE[1])
+    else:  # whatever shows next has to earn its place
+        track.confidence = min(track.confidence, 0.0)
     if result.code != table.MEASURED:
         return
     if not (score > _LEAST_SCORE and track.confidence > 0.0):
@@ -180,7 +188,7 @@ def _accept(
 
 @subkernel
 def _allow_for_wrong_size(view: Record, outcome: Record, result: Record) -> None:
-    """Widen the covariances by the shift that a given size causes scan after scan, if there is one."""
+    """Widen the covariances by any shift that a given size causes scan after scan."""
     view.size_count = _MEMORY * view.size_count + 1.0
     change = added(read(outcome.size_shift), read(view.size_shift), -1.0)
     shift = added(read(view.size_shift), change, 1.0 / view.size_count)

@@ -6,8 +6,9 @@ from scipy.stats import norm
 
 from hyperfit_ros import simulation as sim
 from hyperfit_ros.fitting import Size
-from hyperfit_ros.fitting.beam.likelihood import _surface, evaluate
+from hyperfit_ros.fitting.beam.likelihood import evaluate
 from hyperfit_ros.fitting.beam.state import BEAM_FIT
+from hyperfit_ros.fitting.beam.surface import blurred_surface
 from hyperfit_ros.jit import kernel, new
 from hyperfit_ros.sensors.patch import LOST_RANGE, RAY
 
@@ -51,7 +52,7 @@ def fit_at(axes, rotation, step):
     shape['center'] = CENTER + 0.03 + rotation @ step[:3]
     estimate['log_noise'], estimate['log_blur'], estimate['rim'] = (-2.7, -3.2, 0.01) + step[-3:]
     fit['noise_prior'], fit['blur_prior'] = (-3.0, 5.0), (-3.5, 2.0)
-    fit['rim_width'], fit['edge_blur'] = 0.02, 0.02
+    fit['rim_width'], fit['steepness'] = 0.02, 15.0
     return fit
 
 
@@ -85,6 +86,6 @@ def test_the_surfaces_moments_match_quadrature(blur):
         weights = norm.pdf(squares, mean, tau)
         height = np.average(np.sqrt(squares), weights=weights)
         deviation = np.sqrt(np.average((np.sqrt(squares) - height) ** 2, weights=weights))
-        surface = _surface.py_func(rho**2, blur)
+        surface = blurred_surface.py_func(rho**2, blur)
         expected = pytest.approx((height, deviation), abs=0.1 * np.sqrt(tau))
         assert (surface.height, np.sqrt(surface.variance)) == expected, rho

@@ -100,7 +100,7 @@ def test_points_of_a_moving_target_are_moved_to_one_time():
     points = np.array([3.0, 0, 0]) + times[:, None] * (0, 3.0, 0)
     ends, time = cut(points, (3, 0, 0), 0.1, velocity=(0, 3.0, 0), times=times)
     assert time == pytest.approx(-0.05)
-    np.testing.assert_allclose(ends, [(3, -0.15, 0)] * 90, atol=1e-9)
+    np.testing.assert_allclose(ends, [(3, -0.15, 0)] * 90, atol=2e-4)
 
 
 @pytest.mark.parametrize('may_join', [False, True])

@@ -88,7 +88,9 @@ def test_a_ball_that_slips_onto_one_ring_gets_no_wrong_height():
     lidar = replace(sim.VLP_16, columns=100, horizontal_fov=(-10, 10))
     path = sines((6, 0, 0), (0.1, 0.3, 0.2), (0.2, 0.3, 0.25))
     stand = sim.Moving([sim.Cylinder((0, 0, -1.5), (0, 0, 0), 0.015)], path)
-    steps = scene_of(path, lidar, moving=[stand]).play(tracker_of(), 80)['ball']
+    tracker = tracker_of()
+    tracker.seed(path(0))  # twenty points on two rings are too few for a search
+    steps = scene_of(path, lidar, moving=[stand]).play(tracker, 80)['ball']
     assert any('one ring' in step.track.reason for step in steps)
     assert worst_error(steps) < 0.04
 

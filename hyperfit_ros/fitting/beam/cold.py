@@ -16,6 +16,8 @@ from hyperfit_ros.sensors.scan import Scan
 
 _VOUCHED = 500
 """The user vouches for a target, so it needs no higher score than it would among so few points."""
+_SURE = 12.0
+"""The score from which a shape of another size is named as the cause of a refusal."""
 
 
 def fit_in_scan(
@@ -34,7 +36,7 @@ def fit_in_scan(
 
     fits = (init and from_fit(init, True, needed)) or searcher.search(size, needed)
     if not fits:
-        raise FitError(_cause(searcher, points, size, needed))
+        raise FitError(_cause(searcher, points, size))
     if not robust:
         fits = from_fit(fits[0].fit, False, -np.inf)
         if not fits:
@@ -42,10 +44,10 @@ def fit_in_scan(
     return fits[0].fit.over(points, fits[0].sources)
 
 
-def _cause(searcher: Searcher, points: Array, size: Size, needed: float) -> str:
+def _cause(searcher: Searcher, points: Array, size: Size) -> str:
     name, miss = 'sphere' if size.is_sphere else 'ellipsoid', searcher.nearest_miss
     if size.smallest > 0 or size.largest < np.inf:
-        if other := searcher.search(Size(size.is_sphere), max(needed, needed_score(len(points)))):
+        if other := searcher.search(Size(size.is_sphere), _SURE):
             return size.out_of_bounds(other[0].fit.semi_axes)
         miss = searcher.nearest_miss
     sparse = miss is not None and miss['outcome']['status'] in (ONE_RING, TOO_FEW)

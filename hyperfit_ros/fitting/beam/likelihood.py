@@ -7,210 +7,48 @@ give or take the noise. Otherwise it ends on something else:
     L = (1 - LEAK) P N(error; V) + (1 - (1 - LEAK) P) if_missed + regardless
 
 So rays that pass the target say where it is not, and rays that something hides say nothing.
+Rays are worked on in blocks, with the loop over them innermost, so that it is vectorised.
 """
 
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
 
-from hyperfit_ros.algebra import Vector, added, dot, read, scaled, turned_back
-from hyperfit_ros.fitting.beam.state import BLUR, MOST_PARAMETERS, NOISE, RIM
+from hyperfit_ros.algebra import added, dot, read, scaled, turned_back
+from hyperfit_ros.fitting.beam.state import BLOCK, BLUR, NOISE, RIM
+from hyperfit_ros.fitting.beam.surface import blurred_surface
 from hyperfit_ros.fitting.shape import count_parameters
-from hyperfit_ros.jit import Array, Record, subkernel
+from hyperfit_ros.jit import Array, Record, subkernel, vectorised
 
 LEAK = 0.03
 """The share of the rays at the target that do not end on it all the same."""
-_LOGISTIC = 1.7
-"""The logistic function of this many times x is close to the normal distribution function of x."""
 _FAR_OUTSIDE = -12.0
 """Log odds of meeting the target below which a ray is not followed up."""
+_NO_HIT = 60.0
+"""The squared range error, in deviations, from which a ray is not on the target."""
 
-
-class Passage(NamedTuple):
-    """How a ray passes the unit sphere, along the shape's own axes."""
-
-    direction: Vector
-    """e"""
-    nearest: Vector
-    """y, the point of closest approach; ρ = |y|."""
-    range: float
-    """Of that point."""
-    unit: float
-    """The length of ray that maps to one radius."""
-
-
-class Surface(NamedTuple):
-    """The mean and the variance of h, with their derivatives by ρ² and by log s."""
-
-    height: float
-    height_by_aside: float
-    height_by_blur: float
-    variance: float
-    variance_by_aside: float
-    variance_by_blur: float
-
-
-@subkernel
-def _over(a: Vector, b: Vector) -> Vector:
-    return a[0] / b[0], a[1] / b[1], a[2] / b[2]
-
-
-@subkernel
-def _surface(aside: float, blur: float) -> Surface:
-    """Blur h² = 1 - ρ² by s. That makes it normal with mean q and deviation τ, cut off at zero.
-
-    R = (q⁴ + 5 τ⁴)^¼ stands in for |q|. It gives the moments of h to a few percent of √τ.
-    """
-    s2 = blur * blur
-    q, tau2 = 1.0 - aside - 2.0 * s2, 4.0 * s2 * (aside + s2)
-    root = math.sqrt(math.sqrt(q * q * q * q + 5.0 * tau2 * tau2))
-    inverse = 1.0 / root
-    root_by_q, root_by_tau2 = (q * inverse) ** 3, 2.5 * tau2 * inverse**3
-    variance = 0.25 * tau2 * inverse
-    variance_by_q = -variance * inverse * root_by_q
-    variance_by_tau2 = inverse * (0.25 - variance * root_by_tau2)
-    positive, kept = 0.5 * (q + root) + 1e-12, 1.0 - variance * inverse
-    height = math.sqrt(positive * kept)
-    half = 0.5 / height
-    by_q = half * (0.5 * (1.0 + root_by_q) * kept - 2.0 * positive * inverse * variance_by_q)
-    by_tau2 = half * (
-        0.5 * root_by_tau2 * kept
-        - positive * inverse * (variance_by_tau2 - variance * inverse * root_by_tau2)
-    )
-    tau2_by_blur = 8.0 * s2 * (aside + 2.0 * s2)
-    return Surface(
-        height,
-        4.0 * s2 * by_tau2 - by_q,
-        tau2_by_blur * by_tau2 - 4.0 * s2 * by_q,
-        variance,
-        4.0 * s2 * variance_by_tau2 - variance_by_q,
-        tau2_by_blur * variance_by_tau2 - 4.0 * s2 * variance_by_q,
-    )
-
-
-@subkernel
-def _chain(
-    shape: Record, passage: Passage, by_aside: float, by_range: float, by_unit: float, out: Array
-) -> None:
-    """Fill in the derivatives by c and A of a function of ρ², the closest range and log `unit`.
-
-    With Y = A⁻¹ y and E = A⁻¹ e:  dρ² = -2 Y·(dc + dA y),
-    d range = unit (E·(dc + dA y) + Y·dA e),  d log unit = E·dA e.
-    """
-    axes, e, y = read(shape.axes), passage.direction, passage.nearest
-    by_range *= passage.unit
-    with_y = _over(added(scaled(y, -2.0 * by_aside), e, by_range), axes)
-    with_e = _over(added(scaled(y, by_range), e, by_unit), axes)
-    out[0], out[1], out[2] = with_y
-    if shape.is_sphere:
-        out[3] = dot(with_y, y) + dot(with_e, e)
-        return
-    out[3] = with_y[0] * y[0] + with_e[0] * e[0]
-    out[4] = with_y[1] * y[1] + with_e[1] * e[1]
-    out[5] = with_y[2] * y[2] + with_e[2] * e[2]
-    out[6] = with_y[0] * y[1] + with_y[1] * y[0] + with_e[0] * e[1] + with_e[1] * e[0]
-    out[7] = with_y[0] * y[2] + with_y[2] * y[0] + with_e[0] * e[2] + with_e[2] * e[0]
-    out[8] = with_y[1] * y[2] + with_y[2] * y[1] + with_e[1] * e[2] + with_e[2] * e[1]
-
-
-@subkernel
-def _add_outer(information: Array, count: int, row: Array, weight: float) -> None:
-    for j in range(count):
-        factor = weight * row[j]
-        for k in range(MOST_PARAMETERS):
-            information[j, k] += factor * row[k]
+LIKELIHOOD, ERROR, EDGE = range(3)
+"""What a block holds the derivatives of: log L, the range error, and the log odds of P."""
 
 
 @subkernel
 def evaluate(fit: Record, rays: Array, count: int) -> float:
     """The E-step. Weigh each ray, sum Newton's equations, and return the log posterior."""
-    estimate, shape, equations = fit.estimate, fit.estimate.shape, fit.equations
-    n = equations.count = count_parameters(shape) + 3
+    estimate, equations = fit.estimate, fit.equations
+    n = equations.count = count_parameters(estimate.shape) + 3
     for j in range(n):
         equations.gradient[j] = 0.0
-        for k in range(MOST_PARAMETERS):
+        for k in range(j + 1):
             equations.information[j, k] = 0.0
-    noise2, blur = math.exp(2.0 * estimate.log_noise), math.exp(estimate.log_blur)
-    edge2 = blur * blur + fit.edge_blur**2
-    steepness = 0.5 * _LOGISTIC / math.sqrt(edge2)
-    axes = read(shape.axes)
-    center = _over(turned_back(shape.rotation, read(shape.center)), axes)
     total = fit.inliers = 0.0
-    for i in range(count):
-        ray = rays[i]
-        heading = _over(turned_back(shape.rotation, (ray.x, ray.y, ray.z)), axes)
-        unit = 1.0 / math.sqrt(dot(heading, heading))
-        direction = scaled(heading, unit)
-        nearest = added(scaled(direction, dot(center, direction)), center, -1.0)
-        passage = Passage(direction, nearest, dot(center, direction) * unit, unit)
-        ray.aside = dot(nearest, nearest)
-        odds = steepness * (1.0 + 2.0 * estimate.rim - ray.aside)
-        ray.aimed = ray.weight = 0.0
-        ray.depth = (ray.range - passage.range) / unit
-        certain = ray.if_missed + ray.regardless == 0.0  # of being on the target
-        if odds < _FAR_OUTSIDE and not certain:
-            continue
-
-        surface = _surface(ray.aside, blur)
-        ray.error = error = unit * (ray.depth + surface.height)
-        spread = unit * unit * surface.variance
-        ray.precision = precision = 1.0 / (noise2 + spread)
-        misfit = error * error * precision
-        ray.aimed = aimed = 1.0 / (1.0 + math.exp(-max(odds, -300.0))) if odds < 20.0 else 1.0
-        density = math.exp(-0.5 * misfit) * math.sqrt(precision / math.tau) if misfit < 60 else 0.0
-        hit, missed = (1.0 - LEAK) * aimed * density, 1.0 - (1.0 - LEAK) * aimed
-        if certain:
-            ray.weight, by_odds, decisive = 1.0, 1.0 - aimed, 1.0
-            total += ray.share * (math.log(aimed) + 0.5 * (math.log(precision) - misfit))
-        else:
-            likelihood = hit + missed * ray.if_missed + ray.regardless
-            ray.weight = hit / likelihood
-            by_odds = (1.0 - aimed) * (hit - (1.0 - missed) * ray.if_missed) / likelihood
-            decisive = ray.weight + (1.0 - aimed) * ray.if_missed / likelihood
-            total += ray.share * math.log(likelihood / (ray.if_missed + ray.regardless))
-        weight, by_odds = ray.share * ray.weight, ray.share * by_odds
-        fit.inliers += weight
-
-        # Each part's gradient is exact. Its information is Fisher's, which is never negative.
-        by_error, by_log_variance = -weight * error * precision, 0.5 * weight * (misfit - 1.0)
-        error_by_aside = unit * surface.height_by_aside
-        error_by_blur = unit * surface.height_by_blur
-        variance_by_blur = unit * unit * surface.variance_by_blur * precision
-        odds_by_blur = -odds * blur * blur / edge2
-        _chain(
-            shape,
-            passage,
-            by_error * error_by_aside
-            + by_log_variance * unit * unit * surface.variance_by_aside * precision
-            - by_odds * steepness,
-            -by_error,
-            by_error * unit * surface.height + 2.0 * by_log_variance * spread * precision,
-            fit.by_likelihood,
-        )
-        fit.by_likelihood[n + NOISE] = 2.0 * by_log_variance * noise2 * precision
-        fit.by_likelihood[n + BLUR] = (
-            by_error * error_by_blur + by_log_variance * variance_by_blur + by_odds * odds_by_blur
-        )
-        fit.by_likelihood[n + RIM] = 2.0 * steepness * by_odds
-        for j in range(n):
-            equations.gradient[j] += fit.by_likelihood[j]
-        if weight > 1e-3:
-            _chain(shape, passage, error_by_aside, -1.0, unit * surface.height, fit.by_error)
-            fit.by_error[n + NOISE] = fit.by_error[n + RIM] = 0.0
-            fit.by_error[n + BLUR] = error_by_blur
-            known = weight * max(1.0 - (1.0 - ray.weight) * misfit, 0.0)
-            _add_outer(equations.information, n, fit.by_error, known * precision)
-            by_noise = 2.0 * noise2 * precision
-            equations.information[n + NOISE, n + NOISE] += 0.5 * weight * by_noise**2
-            equations.information[n + BLUR, n + NOISE] += 0.5 * weight * by_noise * variance_by_blur
-            equations.information[n + BLUR, n + BLUR] += 0.5 * weight * variance_by_blur**2
-        sharpness = ray.share * aimed * (1.0 - aimed) * decisive
-        if sharpness > 1e-3:
-            _chain(shape, passage, -steepness, 0.0, 0.0, fit.by_edge)
-            fit.by_edge[n + NOISE], fit.by_edge[n + BLUR] = 0.0, odds_by_blur
-            fit.by_edge[n + RIM] = 2.0 * steepness
-            _add_outer(equations.information, n, fit.by_edge, sharpness)
+    first = 0
+    while first < count:
+        first = _trace(fit, rays, first, count)
+        _weigh(fit)
+        for kind in range(3):
+            _chain(fit.block, estimate.shape, kind)
+        _sum(fit.block, equations)
+        total += _hand_back(fit, rays)
 
     # The restricted likelihood: ranges that the shape's parameters fit exactly say nothing of σ.
     spent = min(n - 3.0, 0.5 * count)
@@ -230,3 +68,194 @@ def _add_prior(equations: Record, index: int, value: float, prior: Record) -> fl
     equations.gradient[index] -= prior.precision * (value - prior.mean)
     equations.information[index, index] += prior.precision
     return -0.5 * prior.precision * (value - prior.mean) ** 2
+
+
+@subkernel
+def _trace(fit: Record, rays: Array, first: int, count: int) -> int:
+    """Map rays to the unit sphere, and fill the block with those that may meet it.
+
+    There a ray has the direction e, and comes closest at y. Returns the first ray that is left.
+    """
+    shape, block, size = fit.estimate.shape, fit.block, 0
+    a, b, c = 1.0 / shape.axes[0], 1.0 / shape.axes[1], 1.0 / shape.axes[2]
+    x, y, z = turned_back(shape.rotation, read(shape.center))
+    center, farthest = (
+        (a * x, b * y, c * z),
+        1.0 + 2.0 * fit.estimate.rim - _FAR_OUTSIDE / fit.steepness,
+    )
+    while first < count and size < BLOCK:
+        ray = rays[first]
+        x, y, z = turned_back(shape.rotation, (ray.x, ray.y, ray.z))
+        heading = a * x, b * y, c * z
+        length = math.sqrt(dot(heading, heading))
+        direction = scaled(heading, 1.0 / length)
+        nearest = added(scaled(direction, dot(center, direction)), center, -1.0)
+        ray.aside, ray.depth = dot(nearest, nearest), ray.range * length - dot(center, direction)
+        ray.aimed = ray.weight = 0.0
+        for j in range(3):
+            block.direction[j, size], block.nearest[j, size] = direction[j], nearest[j]
+        block.index[size], block.unit[size], block.share[size] = first, 1.0 / length, ray.share
+        block.aside[size], block.depth[size] = ray.aside, ray.depth
+        block.if_missed[size], block.regardless[size] = ray.if_missed, ray.regardless
+        size += ray.aside < farthest or ray.if_missed + ray.regardless == 0.0
+        first += 1
+    block.size = size
+    return first
+
+
+@subkernel
+def _exp(x: float) -> float:
+    """Return exp(x) for x within ±40, and its value at those ends beyond. This vectorises."""
+    x = min(max(x, -40.0), 40.0) / 128.0
+    y = 1.0 + x * (1.0 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120 + x * (1 / 720))))))
+    for _ in range(7):
+        y *= y
+    return y
+
+
+@vectorised
+def _weigh(fit: Record) -> None:
+    """Fill in each ray's likelihood and weight, and the derivatives by ρ², range, unit, σ, s and β.
+
+    A ray that has no other account of its range is certain to be on the target.
+    """
+    block, estimate = fit.block, fit.estimate
+    noise2, blur, steepness = (
+        math.exp(2.0 * estimate.log_noise),
+        math.exp(estimate.log_blur),
+        fit.steepness,
+    )
+    rim = estimate.rim
+    for i in range(block.size):
+        unit, share, elsewhere = (
+            block.unit[i],
+            block.share[i],
+            block.if_missed[i] + block.regardless[i],
+        )
+        surface, odds = (
+            blurred_surface(block.aside[i], blur),
+            steepness * (1.0 + 2.0 * rim - block.aside[i]),
+        )
+        error, spread = unit * (block.depth[i] + surface.height), unit * unit * surface.variance
+        precision = 1.0 / (noise2 + spread)
+        misfit, aimed = error * error * precision, 1.0 / (1.0 + _exp(-odds))
+        met = (1.0 - LEAK) * aimed
+        hit = met * _exp(-0.5 * misfit) * math.sqrt(precision / math.tau)
+        hit = hit if misfit < _NO_HIT or elsewhere == 0.0 else 0.0
+        likelihood = hit + elsewhere - met * block.if_missed[i]
+        weight = hit / likelihood
+        missed = block.if_missed[i] / likelihood
+        block.error[i], block.precision[i], block.aimed[i] = error, precision, aimed
+        block.weight[i], block.odds[i], block.ratio[i] = weight, odds, likelihood / elsewhere
+
+        # The gradient is exact. The information is Fisher's, which is never negative.
+        by_odds = share * (1.0 - aimed) * (weight - met * missed)
+        by_error, by_log_variance = (
+            -share * weight * error * precision,
+            0.5 * share * weight * (misfit - 1.0),
+        )
+        by_variance = by_log_variance * precision * unit * unit
+        error_by_aside, error_by_blur = (
+            unit * surface.height_by_aside,
+            unit * surface.height_by_blur,
+        )
+        block.by_aside[LIKELIHOOD, i] = (
+            by_error * error_by_aside
+            + by_variance * surface.variance_by_aside
+            - by_odds * steepness
+        )
+        block.by_range[LIKELIHOOD, i] = -by_error * unit
+        block.by_unit[LIKELIHOOD, i] = (
+            by_error * unit * surface.height + 2.0 * by_variance * surface.variance
+        )
+        block.by_noise[i] = 2.0 * by_log_variance * noise2 * precision
+        block.by_blur[LIKELIHOOD, i] = (
+            by_error * error_by_blur + by_variance * surface.variance_by_blur
+        )
+        block.by_rim[LIKELIHOOD, i] = 2.0 * steepness * by_odds
+        block.by_aside[ERROR, i], block.by_range[ERROR, i] = error_by_aside, -unit
+        block.by_unit[ERROR, i], block.by_blur[ERROR, i] = unit * surface.height, error_by_blur
+        block.by_aside[EDGE, i], block.by_rim[EDGE, i] = -steepness, 2.0 * steepness
+        block.error_information[i] = (
+            share * weight * max(1.0 - (1.0 - weight) * misfit, 0.0) * precision
+        )
+        block.edge_information[i] = (
+            share * aimed * (1.0 - aimed) * (weight - (1.0 - aimed) * missed) ** 2
+        )
+        root = math.sqrt(0.5 * share * weight) * precision  # of the variance's information
+        block.noise_root[i], block.blur_root[i] = (
+            2.0 * noise2 * root,
+            unit * unit * surface.variance_by_blur * root,
+        )
+
+
+@vectorised
+def _chain(block: Record, shape: Record, kind: int) -> None:
+    """Turn derivatives by ρ², the closest range and log unit into those by c and A.
+
+    With Y = A⁻¹ y and E = A⁻¹ e:  dρ² = -2 Y·(dc + dA y),
+    d range / unit = E·(dc + dA y) + Y·dA e,  d log unit = E·dA e.
+    """
+    rows, e, y, n = block.rows[kind], block.direction, block.nearest, count_parameters(shape) + 3
+    by_aside, by_range, by_unit = block.by_aside[kind], block.by_range[kind], block.by_unit[kind]
+    for j in range(3):
+        inverse = 1.0 / shape.axes[j]
+        for i in range(block.size):
+            rows[j, i] = (by_range[i] * e[j, i] - 2.0 * by_aside[i] * y[j, i]) * inverse
+    for i in range(block.size):  # for a sphere, since y ⊥ e
+        rows[3, i] = (by_unit[i] - 2.0 * by_aside[i] * block.aside[i]) * inverse
+    for j in range(0 if shape.is_sphere else 3):
+        for k in range(3):  # an entry above the diagonal gets two terms
+            row, kept, inverse = 3 + j if j == k else 5 + j + k, 1.0 * (k < j), 1.0 / shape.axes[j]
+            for i in range(block.size):
+                with_e = (by_range[i] * y[j, i] + by_unit[i] * e[j, i]) * inverse
+                rows[row, i] = (
+                    (rows[row, i] if kept else 0.0) + rows[j, i] * y[k, i] + with_e * e[k, i]
+                )
+    for i in range(block.size):
+        rows[n + NOISE, i] = block.by_noise[i] if kind == LIKELIHOOD else 0.0
+        rows[n + BLUR, i], rows[n + RIM, i] = block.by_blur[kind, i], block.by_rim[kind, i]
+
+
+@vectorised
+def _sum(block: Record, equations: Record) -> None:
+    error, edge, n = block.rows[ERROR], block.rows[EDGE], equations.count
+    for j in range(n):
+        total = 0.0
+        for i in range(block.size):
+            total += block.rows[LIKELIHOOD, j, i]
+        equations.gradient[j] += total
+        for k in range(j + 1):
+            total = 0.0
+            for i in range(block.size):
+                total += block.error_information[i] * error[j, i] * error[k, i]
+                total += block.edge_information[i] * edge[j, i] * edge[k, i]
+            equations.information[j, k] += total
+    noise = both = blur = 0.0
+    for i in range(block.size):
+        noise, blur = noise + block.noise_root[i] ** 2, blur + block.blur_root[i] ** 2
+        both += block.noise_root[i] * block.blur_root[i]
+    equations.information[n + NOISE, n + NOISE] += noise
+    equations.information[n + BLUR, n + NOISE] += both
+    equations.information[n + BLUR, n + BLUR] += blur
+
+
+@subkernel
+def _hand_back(fit: Record, rays: Array) -> float:
+    """Write what the block says of each ray into the table, and return its log-likelihood."""
+    block, total, product = fit.block, 0.0, 1.0
+    for i in range(block.size):
+        ray = rays[block.index[i]]
+        ray.error, ray.precision = block.error[i], block.precision[i]
+        ray.aimed, ray.weight = block.aimed[i], block.weight[i]
+        fit.inliers += ray.share * ray.weight
+        if ray.if_missed + ray.regardless == 0.0:
+            misfit = ray.error**2 * ray.precision - math.log(ray.precision)
+            total += ray.share * (
+                min(block.odds[i], 0.0) - math.log1p(math.exp(-abs(block.odds[i]))) - 0.5 * misfit
+            )
+        elif ray.share == 1.0 and 1e-100 < product < 1e100:
+            product *= block.ratio[i]  # one logarithm serves many rays
+        else:
+            total, product = total + math.log(product) + ray.share * math.log(block.ratio[i]), 1.0
+    return total + math.log(product)

@@ -27,12 +27,18 @@ _FIRST_NOISE, _FIRST_BLUR = 0.1, 0.02
 _ROUGH, _ROUNDS = 10.0, 3
 """The tolerance of the climb before the background is known, and the limits of those after it."""
 _EDGE_BLUR = 0.15
-"""Ray spacings. An outline is only known to lie between two rays, which this blur matches."""
+"""Ray spacings. An outline is only known to lie between two rays, which this blur matches in a
+grid. Irregular rays need more."""
+_LOGISTIC = 1.7
+"""The logistic function of this many times x is close to the normal distribution function of x."""
 _LEAST_BLUR, _BLUR_PRECISION = 0.1, 2.0
 """The least s, over the geometric mean of the spacing and σ, lest the outermost hits decide the
-fit; and the precision of a weak prior that log s lies there, as beams are narrow."""
-_RIM_SPACINGS, _RIM_RADII = 0.1, 0.01
-"""The width of the prior on β. A beam is about as wide as the spacing allows."""
+fit; and the precision of a weak prior that log s lies there, as beams are narrow. Irregular
+rays may owe that to noise, so for them it lies nearer to log σ."""
+_RIM_SHARE, _RIM_RADII = 0.7, 0.01
+"""The width of the prior on β: a share of that blur, as wide beams lie far apart, and radii."""
+_OTHER_WIDTH = 3.0
+"""From this many such widths, β may stand in for a size that is not as given."""
 _TWO_RINGS = 3.0
 """Inliers on a second ring that it takes to fix a height. Fewer may be a stand's."""
 
@@ -58,7 +64,7 @@ def measure(work: Record, rays: Array, measurement: Record) -> None:
             if maximise(fit, rays, patch.count, measurement.tolerance, most) < 4:
                 break
         outcome.likelihood = outcome.likelihood if attempt else fit.value
-        if attempt or not keep_fit(shape, fit.equations, outcome):
+        if attempt or not _keep_fit(fit, outcome, measurement.frees_size):
             break
     size_error2 = compare_size(shape, fit.equations, outcome)
     value = score(fit, patch, rays, work.tally, measurement, size_error2)
@@ -68,6 +74,20 @@ def measure(work: Record, rays: Array, measurement: Record) -> None:
         outcome.status = ONE_RING
     outcome.score = value if outcome.status == DETERMINED else -math.inf
     _finish(fit, patch, measurement)
+
+
+@subkernel
+def _keep_fit(fit: Record, outcome: Record, may_free: bool) -> bool:
+    """Do as `keep_fit` does. An outline of another width can show a wrong size too."""
+    estimate, shape = fit.estimate, fit.estimate.shape
+    known = shape.least[0] >= shape.greatest[0]
+    wrong = keep_fit(shape, fit.equations, outcome)
+    wrong = may_free and (wrong or (known and abs(estimate.rim) > _OTHER_WIDTH * fit.rim_width))
+    if known and wrong:  # start the free fit with the same outline and the same nearest point
+        shape.center[2] += estimate.rim * shape.axes[1]
+        write(shape.axes, scaled(read(shape.axes), 1.0 + max(estimate.rim, -0.4)))
+        estimate.rim = 0.0
+    return wrong
 
 
 @subkernel
@@ -90,9 +110,6 @@ def _start(fit: Record, patch: Record, measurement: Record) -> None:
     estimate.log_noise = math.log(math.hypot(noise, measurement.spread))
     estimate.log_blur = math.log(min(math.hypot(blur, 0.3 * measurement.spread), 0.1))
     estimate.rim, fit.passes = 0.0, 0
-    spacing = min(patch.spacing[0], 1.0)
-    fit.edge_blur = _EDGE_BLUR * spacing
-    fit.rim_width = math.hypot(_RIM_SPACINGS * spacing, _RIM_RADII)
     _expect_blur(fit, patch, measurement)
 
 
@@ -101,8 +118,15 @@ def _expect_blur(fit: Record, patch: Record, measurement: Record) -> None:
     noise, prior, pooled = math.exp(fit.estimate.log_noise), fit.blur_prior, measurement.blur
     fit.least_blur = min(_LEAST_BLUR * math.sqrt(min(patch.spacing[0], 1.0) * noise), noise)
     prior.precision = _BLUR_PRECISION + pooled.precision
-    prior.mean = _BLUR_PRECISION * math.log(fit.least_blur) + pooled.precision * pooled.mean
+    fit.estimate.log_blur = max(fit.estimate.log_blur, math.log(fit.least_blur))
+    usual = fit.least_blur * (noise / fit.least_blur) ** min(patch.lattice.scatter * 1.5, 1.0)
+    prior.mean = _BLUR_PRECISION * math.log(usual) + pooled.precision * pooled.mean
     prior.mean /= prior.precision
+    edge_blur = math.hypot(_EDGE_BLUR, patch.lattice.scatter) * min(patch.spacing[0], 1.0)
+    fit.steepness = 0.5 * _LOGISTIC / math.hypot(edge_blur, math.exp(fit.estimate.log_blur))
+    # Points that noise has moved sideways show the outline wider by about twice that noise.
+    scattered = 4.0 * patch.lattice.scatter * math.exp(fit.estimate.log_blur)
+    fit.rim_width = math.hypot(math.hypot(_RIM_SHARE * edge_blur, _RIM_RADII), scattered)
 
 
 @subkernel

@@ -23,6 +23,8 @@ _CELLS, _CELL_EDGES = 19, (0.07, 0.5, 0.85)
 """One cell in the middle, then rings of 6 and of 12, which end at these squared distances."""
 _BINS, _FIRST_BIN, _BIN = 20, 0.6, 0.04
 """The outline is sought at 21 distances, from 0.6 to 1.4."""
+_CROPPED = 0.76
+"""Rays that are missing from the cloud further in than this were cropped away, and say nothing."""
 _HIDDEN = 1.5
 """A ray that ends this far before the centre has met something that stands clear of the target."""
 _OUTSIDE, _CREASE = 1.15, 4.0
@@ -33,6 +35,8 @@ _TARGET_DEPTH, _OTHER_DEPTH = 0.03, 0.15
 """The deviation of a cell's true surface from the fitted one."""
 _TARGET_SPOILT, _OTHER_SPOILT = 0.1, 0.45
 """The chance that a cell's rays end elsewhere altogether, as on a hand."""
+_PARTLY_SPOILT = 0.1
+"""The least likelihood of that, since a hand may cover only some of a cell."""
 _TARGET_SHORT, _OTHER_SHORT = 0.015, 0.15
 """The chance that a sector's outline lies further in than is sought,"""
 _TARGET_ASTRAY, _OTHER_ASTRAY = 0.075, 0.55
@@ -46,6 +50,8 @@ _RIM_WIDTH, _RIM_BINS = 0.03, (4, 14)
 distances that this can reach."""
 _SIZE_SPREAD, _BLUR_SPREAD = 0.05, 0.05
 """The usual relative error of a given size, and the most blur that a sensor usually adds."""
+_NOISE_SPREAD = 0.03
+"""The most range noise that a sensor usually has, as a share of the range."""
 _USUAL_NOISE_WORTH = 10.0
 """The sensor's noise on other surfaces says as much of the target's as this many of its rays."""
 _STOPS_OUTSIDE, _PASSES_INSIDE = math.exp(-2.0), math.exp(-1.0)
@@ -77,6 +83,7 @@ def score(
     evidence.surface = _score_surface(tally, roughness, bought)
     evidence.outline = _score_outline(tally, bought, evidence)
     evidence.outline -= 0.5 * (math.exp(fit.estimate.log_blur) / _BLUR_SPREAD) ** 2
+    evidence.surface -= 0.5 * (fitted_noise / patch.distance / _NOISE_SPREAD) ** 2
     evidence.size = -0.5 * size_error2 / _SIZE_SPREAD**2
     return evidence.surface + evidence.outline + evidence.size
 
@@ -127,7 +134,7 @@ def _count(
         sector = _sector(
             ray.x * center[2] - ray.z * center[0], ray.y * center[2] - ray.z * center[1]
         )
-        if ray.aside > _FIRST_BIN**2:
+        if ray.aside > (_FIRST_BIN if i < patch.returns else _CROPPED) ** 2:
             place = min(int((math.sqrt(ray.aside) - _FIRST_BIN) / _BIN), _BINS - 1)
             tally.stopping[sector, place] += ray.share * (ray.depth < behind)
             tally.passing[sector, place] += ray.share * (ray.depth >= behind)
@@ -139,8 +146,10 @@ def _count(
             cell = sector if ray.aside > _CELL_EDGES[1] else _SECTORS + sector // 2
             cell = cell if ray.aside > _CELL_EDGES[0] else _CELLS - 1
             on, off = ray.share * ray.weight, ray.share * (1.0 - ray.weight)
-            tally.errors[cell] += on * ray.precision * ray.error
-            tally.precisions[cell] += on * ray.precision
+            # Rays that stop short count in full: the fit has set them aside, but they are there.
+            counted = ray.precision * (ray.share if ray.error < 0.0 else on)
+            tally.errors[cell] += counted * ray.error
+            tally.precisions[cell] += counted
             tally.spoilt[cell] += off * (2.0 if ray.error < 0.0 else 0.7) - 1.2 * on
             evidence.through += off * (ray.error > 0.0)
 
@@ -154,7 +163,7 @@ def _score_surface(tally: Record, roughness: float, bought: float) -> float:
         target = roughness**2 / precision + _TARGET_DEPTH**2
         other = target + _OTHER_DEPTH**2
         ratio = math.sqrt(other / target) * math.exp(0.5 * error2 * (1.0 / other - 1.0 / target))
-        spoilt = math.exp(min(tally.spoilt[cell], 30.0))
+        spoilt = math.exp(min(tally.spoilt[cell], 30.0)) + _PARTLY_SPOILT
         gain = math.log(
             ((1.0 - _TARGET_SPOILT) * ratio + _TARGET_SPOILT * spoilt)
             / (1.0 - _OTHER_SPOILT + _OTHER_SPOILT * spoilt)

@@ -12,7 +12,7 @@ import numpy as np
 from hyperfit_ros.fitting.beam.measure import REACH, WORKSPACE, measure
 from hyperfit_ros.fitting.beam.starts import CANDIDATE, propose
 from hyperfit_ros.fitting.beam.state import MEASUREMENT
-from hyperfit_ros.fitting.outcome import DETERMINED, SIZE_PLAY
+from hyperfit_ros.fitting.outcome import SIZE_PLAY, TOO_FEW
 from hyperfit_ros.fitting.results import Fit, fit_of
 from hyperfit_ros.fitting.size import Size
 from hyperfit_ros.jit import Array, Record, new
@@ -23,12 +23,15 @@ from hyperfit_ros.sensors.scan import Scan
 _RUNG, _MOST_RUNGS = 1.6, 12
 """One pass over the scan proposes radii within this factor of each other, in so many passes."""
 _MOST_CANDIDATES = 4096
-_FAILED_TRIALS = 30
-"""The search ends once this many of the most promising starts have come to nothing."""
+_FAILED_TRIALS = {True: 30, False: 60}
+"""The search ends once this many of the most promising starts have come to nothing. A coarse
+sphere promises less of an ellipsoid (False) than of a sphere."""
 _TRIAL_SLACK = 9.0
 """A trial that scores this far below what is needed may still get there with all the rays."""
 _COARSE_SPREAD, _FITTED_SPREAD = 0.1, 0.03
 """Radii by which a coarse sphere is off, and a fit."""
+_SAME_START = 0.4
+"""Radii within which two coarse spheres lead to the same fit."""
 CENTRED = 0.15
 """Radii from a patch's middle within which a fit has all the rays that it needs."""
 NEAR = 1.5
@@ -48,10 +51,12 @@ class Effort(NamedTuple):
     """Times that the rays may be gathered anew about a fit that has moved."""
     passes: int
     tolerance: float
+    frees_size: bool = True
 
 
-_TRIAL, _ELLIPSOID_TRIAL = Effort(150, 1, 3, 2.0), Effort(150, 3, 6, 2.0)
-_FINAL = Effort(200_000, 3, 15, 0.01)
+_TRIAL = Effort(150, 1, 3, 2.0)
+_LOOSE_TRIAL, _TURN_TRIAL = Effort(250, 3, 3, 2.0, False), Effort(500, 1, 8, 1.0, False)
+_CHECK, _FINAL = Effort(1500, 3, 15, 0.01), Effort(200_000, 3, 15, 0.01)
 
 
 def needed_score(points: int) -> float:
@@ -59,7 +64,7 @@ def needed_score(points: int) -> float:
 
     These are the prior log odds against a candidate: more points hold more look-alikes.
     """
-    return min(max(1.5 * math.log(points + 1) - 3.0, 0.0), 10.0)
+    return min(max(1.5 * math.log(points + 1) - 3.0, 0.0), 8.5)
 
 
 def ladder(size: Size, least: float = 0.0, most: float = math.inf) -> Array:
@@ -113,9 +118,10 @@ class Searcher:
             candidates = candidates[np.asarray(keep(candidates['center'] + self.scan.origin), bool)]
         self.candidates, self.trials, self.nearest_miss = len(candidates), 0, None
         centers, radii = candidates['center'], candidates['radius']
-        waiting, fits = np.ones(len(candidates), bool), []
+        waiting = np.ones(len(candidates), bool)
+        fits: list[Found] = []
         for k in range(len(candidates)):
-            if self.trials - len(fits) >= _FAILED_TRIALS:
+            if self.trials - len(fits) >= _FAILED_TRIALS[size.is_sphere]:
                 break
             if not waiting[k]:
                 continue
@@ -127,14 +133,14 @@ class Searcher:
                 waiting &= (distances > radii[k]) | (radii > _RUNG * radii[k])
             else:
                 self._note_miss(found)
-                waiting &= distances + np.abs(radii - radii[k]) > 0.3 * radii[k]
+                waiting &= distances + np.abs(radii - radii[k]) > _SAME_START * radii[k]
         fits.sort(key=lambda found: -found.fit.score)
         return [fits[k] for k in apart([found.fit for found in fits])]
 
     def _propose(self, size: Size) -> Array:
         """Return coarse spheres of about the right size, the most promising first."""
         found = [np.empty(0, CANDIDATE)]
-        if not self.index.count:
+        if not self.index.size:
             return found[0]
         wide = size.largest > _RUNG**4 * size.smallest
         radii = ladder(size, *self._resolvable()) if wide else ladder(size)
@@ -154,45 +160,51 @@ class Searcher:
         return nearest * cell, min(extent, farthest)
 
     def _try(self, size: Size, center: Array, radius: float, needed: float) -> Record:
-        """Fit a few of the rays, and all of them if that looks likely."""
-        # A sphere says nothing of an ellipsoid's attitude, so its axes must be free at first.
-        trial = guess(size if size.is_sphere else size.widened(SIZE_PLAY), center, radius)
-        self.settle(trial, _TRIAL if size.is_sphere else _ELLIPSOID_TRIAL)
-        if not trial['outcome']['score'] > needed - _TRIAL_SLACK:
-            return trial
-        shape, attempts = trial['outcome']['shape'], []
-        turned = size.known and size.smallest < size.largest
-        for order in permutations(range(3)) if turned else [(0, 1, 2)]:
+        """Fit a few of the rays, then more and more of them while that looks likely."""
+        if size.is_sphere:
+            found = self.settle(guess(size, center, radius), _TRIAL)
+        else:
+            found = self._try_ellipsoid(size, center, radius, needed)
+        for effort, slack in ((_CHECK, _TRIAL_SLACK), (_FINAL, 0.0)):
+            if not found['outcome']['score'] > needed - slack:
+                break
+            if effort is _CHECK or self._patch['thinning'] > 1:
+                self.settle(found, effort)
+        return found
+
+    def _try_ellipsoid(self, size: Size, center: Array, radius: float, needed: float) -> Record:
+        """A sphere says nothing of an ellipsoid's attitude, so its axes are free at first."""
+        loose = self.settle(guess(size.widened(SIZE_PLAY), center, radius), _LOOSE_TRIAL)
+        shape, best = loose['outcome']['shape'], loose
+        orders = permutations(range(3)) if size.known else [(0, 1, 2)]
+        for order in orders if loose['outcome']['score'] > needed - _TRIAL_SLACK / 2 else ():
             rotation = shape['rotation'][:, order] * np.linalg.det(_NO_TURN[:, order])
-            attempts.append(guess(size, shape['center'], shape['axes'], rotation))
-            attempts[-1]['spread'] = _COARSE_SPREAD if turned else _FITTED_SPREAD
-            attempts[-1]['reach'] = trial['reach']
-            self.settle(attempts[-1])
-            if (
-                attempts[-1]['outcome']['size_is_wrong'] < 0.5
-                and attempts[-1]['outcome']['score'] > needed
-            ):
-                return attempts[-1]
-        if len(attempts) == 1:
-            return attempts[0]
-        return self.settle(max(attempts, key=lambda attempt: attempt['outcome']['likelihood']))
+            found = self.settle(guess(size, shape['center'], shape['axes'], rotation), _TURN_TRIAL)
+            if best is loose or found['outcome']['likelihood'] > best['outcome']['likelihood']:
+                best = found
+            if best['outcome']['size_is_wrong'] < 0.5 and best['outcome']['score'] > needed:
+                break
+        if best is loose:
+            loose['outcome']['score'] = -math.inf
+        return best
 
     def settle(self, measurement: Record, effort: Effort = _FINAL) -> Record:
         """Measure about the guess, and again about the fit while that lies off the patch."""
         shape = measurement['outcome']['shape']
         center, axes = shape['center'], shape['axes']
         measurement['tolerance'], measurement['most_passes'] = effort.tolerance, effort.passes
-        measurement['usual_noise'] = self._noise
+        measurement['frees_size'], measurement['usual_noise'] = effort.frees_size, self._noise
         for _ in range(effort.patches):
             place, scale = center.copy(), max(axes[2], shape['least'][2])
-            reach = scale * measurement['reach'] if measurement['robust'] else 1e30
+            reach = scale * measurement['reach'] if measurement['robust'] else math.inf
             self.gather(place, scale, min(reach, math.hypot(*place)), effort.rays)
-            measurement['noise']['precision'] = measurement['blur']['precision'] = 0.0
+            measurement['noise'] = measurement['blur'] = (0.0, 0.0)
             measure(self._work, self._rays, measurement)
-            needs = math.dist(center, place) + measurement['reach'] * axes[2]
-            if needs < reach + CENTRED * scale or measurement['outcome']['status'] != DETERMINED:
-                break
             measurement['spread'] = _FITTED_SPREAD
+            needs = math.dist(center, place) + measurement['reach'] * axes[2]
+            centred = needs < reach + CENTRED * scale and axes[2] > (1 - CENTRED) * scale
+            if centred or measurement['outcome']['status'] == TOO_FEW:
+                break
         return measurement
 
     def gather(self, place: Array, scale: float, reach: float, most_rays: int) -> Array:

@@ -24,7 +24,7 @@ _FRONT = 0.45
 _PROBE, _BULGE = 1.4, 0.3
 """This far to either side of the front, rays end on average this much farther away, or more."""
 _COARSE_RAYS, _COARSE_REACH = 50, 1.5
-_SHELLS = (0.9, 0.6, 0.5, 0.4)
+_SHELLS = (0.9, 0.7, 0.6, 0.5, 0.4)
 """The thickness within which points take part in each step of the coarse fit."""
 _ASTRAY, _FEW = 0.8, 8.0
 """A range error that speaks neither for nor against a sphere, and the rays that count as few."""
@@ -47,8 +47,8 @@ def _front_at(index: RayIndex, row: int, column: int, radius: float) -> float:
                 return 0.0
             if abs(depth) < 1.0:
                 total, count = total + depth, count + 1.0
-    for up, across in ((0.0, 1.0), (1.0, 0.0), (0.7, 0.7), (0.7, -0.7)):
-        steps = round(up * (_PROBE * rows + 0.8)), round(across * (_PROBE * columns + 0.8))
+    for rise, run in ((0.0, 1.0), (1.0, 0.0), (0.7, 0.7), (0.7, -0.7)):
+        steps = round(rise * (_PROBE * rows + 0.8)), round(run * (_PROBE * columns + 0.8))
         first = (_range_at(index, row + steps[0], column + steps[1]) - here) / radius
         second = (_range_at(index, row - steps[0], column - steps[1]) - here) / radius
         if 0.5 * (first + second) - total / count < _BULGE and min(first, second) > -2.0:
@@ -123,7 +123,7 @@ def _promise(patch: Record, rays: Array, center: Vector, radius: float) -> float
 def propose(
     index: RayIndex, radius: float, play: float, patch: Record, rays: Array, candidates: Array
 ) -> int:
-    """Fill `candidates` with spheres within a factor `play` of a radius, and return their number."""
+    """Fill `candidates` with spheres within a factor `play` of a radius. Return how many."""
     grid, count = index.grid, 0
     for row in range(grid.rows):
         for column in range(grid.columns):
@@ -143,7 +143,7 @@ def propose(
                         patch,
                         rays,
                     )
-                    if _fit_coarsely(patch, rays, play, out) < _FRONT or out.promise < 0.0:
+                    if _fit_coarsely(patch, rays, play, out) < 0.5 * _FRONT or out.promise < 0.0:
                         break
                 count += out.promise > 0.0
     return count

@@ -23,6 +23,38 @@ ESTIMATE = record(
     rim=float,  # how far beyond the true outline rays still return, in radii: β
 )
 
+BLOCK = 64
+_ROW, _ROWS = (float, BLOCK), (float, (3, BLOCK))
+RAY_BLOCK = record(
+    size=int,
+    index=(int, BLOCK),  # in the table of rays, whose fields of the same names these copy
+    share=_ROW,
+    aside=_ROW,
+    depth=_ROW,
+    if_missed=_ROW,
+    regardless=_ROW,
+    error=_ROW,
+    precision=_ROW,
+    aimed=_ROW,
+    weight=_ROW,
+    direction=_ROWS,  # e
+    nearest=_ROWS,  # y
+    unit=_ROW,  # the length of ray that maps to one radius
+    odds=_ROW,  # the log odds of P
+    ratio=_ROW,  # L over its value were there no target
+    by_aside=_ROWS,  # derivatives of three quantities; those that are not written stay zero
+    by_range=_ROWS,
+    by_unit=_ROWS,
+    by_blur=_ROWS,
+    by_rim=_ROWS,
+    by_noise=_ROW,
+    error_information=_ROW,
+    edge_information=_ROW,
+    noise_root=_ROW,
+    blur_root=_ROW,
+    rows=(float, (3, MOST_PARAMETERS, BLOCK)),  # the same derivatives, by the parameters
+)
+
 BEAM_FIT = record(
     given=SHAPE,  # the guess, as it came
     estimate=ESTIMATE,
@@ -31,14 +63,12 @@ BEAM_FIT = record(
     blur_prior=BELIEF,
     rim_width=float,  # of the prior on β
     least_blur=float,
-    edge_blur=float,  # what the rays' spacing adds to s at the outline
+    steepness=float,  # k, where the log odds that a ray meets the target are k (1 + 2 β - ρ²)
     value=float,  # of the log posterior
     inliers=float,
     passes=int,
     equations=equations_record(MOST_PARAMETERS),
-    by_error=(float, MOST_PARAMETERS),  # one ray's derivatives of its range error,
-    by_edge=(float, MOST_PARAMETERS),  # of the log odds that it meets the target,
-    by_likelihood=(float, MOST_PARAMETERS),  # and of its log-likelihood
+    block=RAY_BLOCK,
 )
 """Lengths are in the patch's view frame and unit."""
 
@@ -57,6 +87,7 @@ MEASUREMENT = record(
     spread=float,  # the guess's expected error, in radii
     tolerance=float,  # the fit ends on a step whose squared length in deviations is less
     most_passes=int,
+    frees_size=bool,  # whether to fit again with a free size if the points deny its bounds
     robust=bool,
     usual_noise=float,  # the sensor's range noise elsewhere, or 0 if that is unknown
     noise=BELIEF,  # of log sigma_range, which the fit renews

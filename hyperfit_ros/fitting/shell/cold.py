@@ -22,7 +22,8 @@ from hyperfit_ros.jit import Array
 _SAMPLE = 3000
 """Points from which a start is made."""
 _ROUNDS, _LEFT = 6, 0.02
-"""Surfaces that may be set aside, and the share of the points below which only their noise is left."""
+"""Surfaces that may be set aside, and the share of the points below which only their noise
+is left."""
 _FEW = 0.05
 """A share of outliers that is too small to have misled a start."""
 _ALL_ROUND, _THIN, _THIN_ELLIPSOID, _VERY_THIN = 0.5, 0.1, 0.2, 0.03

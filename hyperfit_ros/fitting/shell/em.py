@@ -35,7 +35,7 @@ Figures = tuple[int, float, float, float, float, float, float, float]
 
 @subkernel
 def maximise(work: Record, points: Array, weights: Array) -> float:
-    """Alternate E-steps and M-steps. Return the last step's squared length in deviations, or NaN."""
+    """Alternate E-steps and M-steps. Return the last step's length, as `newton_step` does."""
     estimate, equations = work.estimate, work.equations
     best, length, share, moved, exact = -math.inf, math.inf, 1.0, 0.0, work.plain
     for _ in range(work.most_passes):

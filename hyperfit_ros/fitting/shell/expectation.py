@@ -8,7 +8,7 @@ from hyperfit_ros.fitting.shape import count_parameters
 from hyperfit_ros.fitting.shell.saddlepoint import expect_ellipsoid
 from hyperfit_ros.fitting.shell.state import BLOCK, FREE
 from hyperfit_ros.fitting.shell.vmf import bessel, expect_sphere
-from hyperfit_ros.jit import Array, Record, subkernel
+from hyperfit_ros.jit import Array, Record, subkernel, vectorised
 from hyperfit_ros.sensors.memory import clear
 
 _BROAD_NOISE = 0.35
@@ -18,7 +18,7 @@ The outer product of the scores takes its place gradually."""
 
 @subkernel
 def expect(work: Record, points: Array, weights: Array) -> float:
-    """Fill in the inlier `weights`, the sums and the gradient. Return the log-likelihood."""
+    """Fill in the inlier `weights`, the sums and the gradient. Return the log posterior."""
     estimate, shape, block, sums = work.estimate, work.estimate.shape, work.block, work.sums
     d, n, sigma = shape.dimension, count_parameters(shape) + 1, math.exp(estimate.log_noise)
     clear(sums)
@@ -48,10 +48,11 @@ def expect(work: Record, points: Array, weights: Array) -> float:
     # The restricted likelihood: a few points that are fitted exactly earn nothing.
     spent = n - 1.0 if work.robust else 0.0
     work.equations.gradient[n - 1] += spent
-    return sums.likelihood + spent * estimate.log_noise
+    prior = 0.5 * math.log(estimate.outliers) if work.robust else 0.0  # keeps w above zero
+    return sums.likelihood + spent * estimate.log_noise + prior
 
 
-@subkernel
+@vectorised
 def _load(block: Record, shape: Record, points: Array, first: int, count: int) -> None:
     for j in range(shape.dimension):
         for i in range(count):
@@ -81,7 +82,7 @@ def _weigh(work: Record, count: int, constant: float) -> None:
     work.sums.likelihood += math.log(product)
 
 
-@subkernel
+@vectorised
 def _sum_information(work: Record, count: int, broad: float) -> None:
     w, scores, slopes = work.block.weights, work.block.scores, work.block.slopes
     for j in range(work.equations.count):
@@ -99,7 +100,7 @@ def _sum_information(work: Record, count: int, broad: float) -> None:
             work.sums.missing[j, k] += missing
 
 
-@subkernel
+@vectorised
 def _sum_moments(work: Record, count: int) -> None:
     block, sums, shape = work.block, work.sums, work.estimate.shape
     for j in range(work.equations.count - 1 if work.prior_kind == FREE else 0):

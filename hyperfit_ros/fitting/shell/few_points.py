@@ -10,7 +10,8 @@ from hyperfit_ros.fitting.shell.model import Model
 from hyperfit_ros.jit import Array
 
 _ASSUMED_NOISE = 0.001
-"""Radii. The error bars take the points to be this good, or as bad as they show themselves to be."""
+"""Radii. The error bars take the points to be this good, or as bad as they show themselves
+to be."""
 _LOOSEST = 0.5
 """The greatest deviation of the centre, in radii, that a covariance describes."""
 

@@ -128,7 +128,7 @@ def update_prior(work: Record) -> float:
         kappa2, length2 = kappa2 + prior[j] ** 2, length2 + direction[j] ** 2
         along += direction[j] * prior[j]
     kappa = wanted = math.sqrt(kappa2)
-    if kind == FREE or kind == FREE_KAPPA:
+    if kind in (FREE, FREE_KAPPA):
         wanted = concentration(d, math.sqrt(length2) if kind == FREE else along / kappa)
     change2 = 0.0
     for j in range(d):

@@ -29,7 +29,7 @@ class Guess(NamedTuple):
     @classmethod
     def of(cls, fit: Fit) -> Guess:
         shape = fit.radius if isinstance(fit, SphereFit) else fit.shape
-        outliers = 1 - fit.inliers / max(np.count_nonzero(fit.weights), 1)
+        outliers = 1 - fit.inliers / (np.count_nonzero(fit.weights) + 0.5)
         return cls(fit.center, shape, fit.sigma_range, outliers, fit.kappa * fit.mu)
 
     def within(self, points: Array, times: float) -> Array:
@@ -82,7 +82,7 @@ class Model:
     robust: bool = True
     plain: bool = False
     most_passes: int = 150
-    tolerance: float = 1e-4
+    tolerance: float = 1e-3
 
     @cached_property
     def parameters(self) -> int:

@@ -39,11 +39,15 @@ def compare_rivals(work: Record, points: Array, weights: Array) -> None:
     variance = own / max(inliers - d - 1.0, 1.0)
     earned = _earnings(work, count, variance) - _HEAD_START * inliers
     work.plane_lead, work.cylinder_lead = earned, math.inf
+    slope2 = 0.0  # A⁻¹ magnifies a distance from the plane, and the noise with it
+    for j in range(d):
+        slope2 += (principal[j, 0] / work.estimate.shape.axes[j]) ** 2
+    across = max(variance, slope2 * math.exp(2.0 * work.estimate.log_noise))
     for i in range(count):
         height = 0.0
         for j in range(d):
             height += (work.sample[i, j] - work.mean[j]) * principal[j, 0]
-        work.plane_lead += min(0.5 * height * height / variance, _MISS)
+        work.plane_lead += min(0.5 * height * height / across, _MISS)
     if variance > _BLURRED**2 and work.scatter[0, 0] > _PLUMP * work.scatter[d - 1, d - 1]:
         work.plane_lead = math.inf
     elif d == 3 and not _bulge(work, count) > _ROUND * variance * inliers:

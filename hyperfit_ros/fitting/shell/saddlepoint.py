@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import math
 
-from hyperfit_ros.jit import Record, subkernel
+from hyperfit_ros.jit import Record, subkernel, vectorised
 
 
 @subkernel
@@ -22,7 +22,7 @@ def expect_ellipsoid(block: Record, count: int, shape: Record, sigma: float) -> 
     _differentiate(block, count, shape, sigma)
 
 
-@subkernel
+@vectorised
 def _find_saddlepoint(block: Record, count: int, shape: Record, sigma: float) -> None:
     """Solve Σ (v + b² v²) = 1 for t, and leave b in `means`."""
     t, least, total, slope, b = block.t, block.least_t, block.total, block.slope, block.means
@@ -51,7 +51,7 @@ def _find_saddlepoint(block: Record, count: int, shape: Record, sigma: float) ->
             break
 
 
-@subkernel
+@vectorised
 def _integrate(block: Record, count: int, shape: Record, sigma: float) -> None:
     """Fill in the density and the moments of u. `total` is K = Σ (2 v² + 4 b² v³), with its slope.
 
@@ -94,7 +94,7 @@ def _integrate(block: Record, count: int, shape: Record, sigma: float) -> None:
         exponent[i] = 0.5 * (exponent[i] + math.log(block.product[i] * total[i] ** 2) + constant)
 
 
-@subkernel
+@vectorised
 def _differentiate(block: Record, count: int, shape: Record, sigma: float) -> None:
     """By Fisher's identity the scores are E[x - A u] / σ² for c, and E[(x - A u) uᵀ] / σ² for A."""
     d, axes, u, scores, slopes = (

@@ -37,18 +37,21 @@ def score(model: Model, run: Run) -> tuple[float, str]:
         found = f'only {np.nan_to_num(run.inliers):.0f} of {count} lie on one {name}'
         return -math.inf, f'too few points: {found}, and it takes {needed}'
     flat = 'a line' if model.d == 2 else 'a plane or one ring only'
+    simpler = _SIMPLER if model.robust else -2 * _SIMPLER  # else the caller vouches for each point
     odds = [
         (
-            run.plane_lead - _SIMPLER,
+            run.plane_lead - simpler,
             f'the points lie on {flat}, or on too small a cap to show the {name}',
         ),
         (
-            run.cylinder_lead - _SIMPLER,
+            run.cylinder_lead - simpler,
             f'the points lie on a pole or cylinder, and determine no {name}',
         ),
     ]
     if model.robust:
         luck = needed * min(_LUCK, math.log(1 + max(count - run.inliers, 0)))
+        if run.inliers < 2 * needed and run.outliers > 0.6:  # any few points lie on some shape
+            luck = math.inf
         odds.append(
             (run.evidence - luck, f'no {name} stands out from the clutter among {count} points')
         )
@@ -64,9 +67,10 @@ def _filled(fit: Fit) -> float:
     """Return the log-likelihood of a filled box, a filled ball or a Gaussian blob."""
     x = np.ascontiguousarray(fit.points[fit.weights > 0].T)
     d, n = x.shape
-    box = np.log(np.ptp(x, axis=1) * (n + 1) / (n - 1)).sum()
+    box = np.log((np.ptp(x, axis=1) + 1e-300) * (n + 1) / (n - 1)).sum()
     x -= x.mean(axis=1, keepdims=True)
     values, vectors = np.linalg.eigh(x @ x.T / n)
+    values = np.maximum(values, 1e-12 * values[-1])
     spread, farthest = 0.5 * np.log(values).sum(), (1 / values @ (vectors.T @ x) ** 2).max()
     ball = spread + d / 2 * math.log(math.pi * farthest) - math.lgamma(d / 2 + 1)
     blob = spread + d / 2 * math.log(2 * math.pi * math.e)

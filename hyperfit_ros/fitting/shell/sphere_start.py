@@ -95,7 +95,7 @@ def _bound_radius(work: Record, points: Array, count: int) -> None:
 
 @subkernel
 def _best_shell(work: Record, points: Array, levels: Array) -> tuple[float, float, float]:
-    """Return the log-likelihood ratio of the surface's best shell, its half width and its points."""
+    """Return the log-likelihood ratio of the best shell, its half width and its points."""
     n, d = points.shape
     radius = work.surface.radius
     for level in range(LEVELS):

@@ -57,7 +57,7 @@ def search(
     """
     size.bounds(3)
     searcher = Searcher(Scan(points, origin, rings=rings))
-    returns = searcher.index.count
+    returns = searcher.index.size
     found, reason = detect(searcher, size, needed_score(returns), keep)
     fits = [one.fit for one in found[:limit]]
     counts = {

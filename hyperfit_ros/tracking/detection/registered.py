@@ -32,6 +32,8 @@ _REACH = 1.3
 # Points that cover this share of all directions, with this little scatter and error of shape, show
 # a ball by themselves, unless this share of those around it stray, as where a pole runs on.
 _WRAPPED, _ROUGHNESS, _MISFIT, _STRAYS = 0.62, 0.14, 0.045, 0.3
+# A viewpoint that was chosen to suit a candidate flatters it, so it needs a higher score.
+_GUESSED_VIEW_SCORE = 13.0
 _CHUNK = 50_000
 
 
@@ -79,6 +81,7 @@ def _seen_from(
                 init=fit,
             )
             for fit in found.fits
+            if fit.score > _GUESSED_VIEW_SCORE
         ]
     except FitError:
         return []

@@ -1,4 +1,4 @@
-"""Detection in a scan from one sensor: a search, less the heads, with a reason if nothing is left."""
+"""Detection in a scan from one sensor: a search, less the heads, or the reason for none."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ def detect(
     """Return the targets, best first, and why there is none if so."""
     found = searcher.search(size, needed, keep)
     targets = [one for one in found if not is_head(searcher, one.fit)]
-    miss, returns = searcher.nearest_miss, searcher.index.count
+    miss, returns = searcher.nearest_miss, searcher.index.size
     if targets:
         return targets, ''
     if found:

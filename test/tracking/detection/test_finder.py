@@ -154,12 +154,12 @@ def test_a_ball_is_found_among_four_times_as_many_floor_points_and_the_floor_alo
     assert hf.find_spheres(AHEAD.scan([sim.ground()], rng).points[near], 0.15) == []
 
 
-def test_points_sampled_without_regard_to_sight_still_give_the_ball(rng):
+def test_points_sampled_without_regard_to_sight_give_the_ball_without_an_origin(rng):
     center, directions = np.array([3, 0, -0.85]), rng.normal(size=(400, 3))
     ball = center + 0.15 * directions / np.linalg.norm(directions, axis=1, keepdims=True)
     floor = rng.uniform((2, -1, -1), (4, 1, -1), (1600, 3))
     points = np.vstack([ball, floor]) + rng.normal(0, 0.005, (2000, 3))
-    assert_only(hf.find_spheres(points, 0.15), center)
+    assert_only(hf.find_spheres(points, 0.15, origin=None), center)
 
 
 @pytest.mark.parametrize('surroundings', [[], sim.room()])
