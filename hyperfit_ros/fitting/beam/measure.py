@@ -57,7 +57,7 @@ def measure(work: Record, rays: Array, measurement: Record) -> None:
     _start(fit, patch, measurement)
     assume_background(patch, rays, measurement.robust)
     for attempt in range(2):  # the second one frees the size, if the points ask for that
-        maximise(fit, rays, patch.count, _ROUGH, most)
+        maximise(fit, rays, patch.count, _ROUGH, min(most, _ROUNDS))
         for _ in range(_ROUNDS):
             _expect_blur(fit, patch, measurement)
             survey_background(patch, rays, math.exp(fit.estimate.log_noise))
@@ -157,7 +157,7 @@ def _finish(fit: Record, patch: Record, measurement: Record) -> None:
     measurement.blur.mean = estimate.log_blur
     measurement.blur.precision = information[n + BLUR, n + BLUR] - _BLUR_PRECISION
     ring_gap = patch.spacing[1] * scale / shape.axes[2]
-    measurement.reach = max(REACH, min(1.0 + 0.8 * ring_gap, 2.0))
+    measurement.reach = max(REACH, min(1.0 + 0.9 * ring_gap, 2.4))
 
 
 @subkernel

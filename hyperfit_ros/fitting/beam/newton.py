@@ -20,6 +20,8 @@ from hyperfit_ros.sensors.memory import copy
 _MOST_BLUR = 0.2
 """Radii. With more there is no outline left."""
 _LONGEST_BLUR_STEP = 0.7
+_RIM = (-0.25, 0.15)
+"""Bounds on β. A wider outline would take in whatever lies beside the target."""
 
 
 @subkernel
@@ -49,6 +51,8 @@ def maximise(fit: Record, rays: Array, count: int, tolerance: float, most_passes
 def _bound(fit: Record) -> None:
     equations, log_blur, blur = fit.equations, fit.estimate.log_blur, fit.equations.count + BLUR
     bound_step(fit.estimate.shape, equations)
+    rim = equations.count + RIM
+    equations.down[rim], equations.up[rim] = _RIM[0] - fit.estimate.rim, _RIM[1] - fit.estimate.rim
     equations.down[blur] = min(max(math.log(fit.least_blur) - log_blur, -_LONGEST_BLUR_STEP), 0.0)
     equations.up[blur] = max(min(math.log(_MOST_BLUR) - log_blur, _LONGEST_BLUR_STEP), 1e-9)
 

@@ -37,13 +37,13 @@ _TARGET_SPOILT, _OTHER_SPOILT = 0.1, 0.45
 """The chance that a cell's rays end elsewhere altogether, as on a hand."""
 _PARTLY_SPOILT = 0.1
 """The least likelihood of that, since a hand may cover only some of a cell."""
-_TARGET_SHORT, _OTHER_SHORT = 0.015, 0.15
+_TARGET_SHORT, _OTHER_SHORT = 0.015, 0.12
 """The chance that a sector's outline lies further in than is sought,"""
-_TARGET_ASTRAY, _OTHER_ASTRAY = 0.075, 0.55
+_TARGET_ASTRAY, _OTHER_ASTRAY = 0.075, 0.42
 """that it lies anywhere that is sought,"""
-_TARGET_TOUCHED, _OTHER_TOUCHED = 0.1, 0.1
+_TARGET_TOUCHED, _OTHER_TOUCHED = 0.1, 0.2
 """that it lies further out, because something touches the rim,"""
-_TARGET_RUNS_ON, _OTHER_RUNS_ON = 0.015, 0.5
+_TARGET_RUNS_ON, _OTHER_RUNS_ON = 0.015, 0.7
 """and that it does so because the front itself goes on, like a pole's."""
 _RIM_WIDTH, _RIM_BINS = 0.03, (4, 14)
 """The scale of a Cauchy prior on how much wider the sensor shows the whole outline, and the

@@ -12,7 +12,7 @@ import numpy as np
 from hyperfit_ros.fitting.beam.measure import REACH, WORKSPACE, measure
 from hyperfit_ros.fitting.beam.starts import CANDIDATE, propose
 from hyperfit_ros.fitting.beam.state import MEASUREMENT
-from hyperfit_ros.fitting.outcome import SIZE_PLAY, TOO_FEW
+from hyperfit_ros.fitting.outcome import SIZE_PLAY
 from hyperfit_ros.fitting.results import Fit, fit_of
 from hyperfit_ros.fitting.size import Size
 from hyperfit_ros.jit import Array, Record, new
@@ -28,6 +28,10 @@ _FAILED_TRIALS = {True: 30, False: 60}
 sphere promises less of an ellipsoid (False) than of a sphere."""
 _TRIAL_SLACK = 9.0
 """A trial that scores this far below what is needed may still get there with all the rays."""
+_LOOSE_PLAY, _LOOSE_SLACK = 1.05, 15.0
+"""An ellipsoid's first trial has this play in its size, and may score this far too low."""
+_HOPELESS = -15.0
+"""A fit that scores less is not followed when it moves."""
 _COARSE_SPREAD, _FITTED_SPREAD = 0.1, 0.03
 """Radii by which a coarse sphere is off, and a fit."""
 _SAME_START = 0.4
@@ -54,7 +58,7 @@ class Effort(NamedTuple):
     frees_size: bool = True
 
 
-_TRIAL = Effort(150, 1, 3, 2.0)
+_TRIAL = Effort(150, 2, 3, 2.0)
 _LOOSE_TRIAL, _TURN_TRIAL = Effort(250, 3, 3, 2.0, False), Effort(500, 1, 8, 1.0, False)
 _CHECK, _FINAL = Effort(1500, 3, 15, 0.01), Effort(200_000, 3, 15, 0.01)
 
@@ -64,7 +68,7 @@ def needed_score(points: int) -> float:
 
     These are the prior log odds against a candidate: more points hold more look-alikes.
     """
-    return min(max(1.5 * math.log(points + 1) - 3.0, 0.0), 8.5)
+    return min(max(1.5 * math.log(points + 1) - 3.0, 0.0), 9.0)
 
 
 def ladder(size: Size, least: float = 0.0, most: float = math.inf) -> Array:
@@ -174,10 +178,13 @@ class Searcher:
 
     def _try_ellipsoid(self, size: Size, center: Array, radius: float, needed: float) -> Record:
         """A sphere says nothing of an ellipsoid's attitude, so its axes are free at first."""
-        loose = self.settle(guess(size.widened(SIZE_PLAY), center, radius), _LOOSE_TRIAL)
+        loose = self.settle(guess(size.widened(_LOOSE_PLAY), center, radius), _LOOSE_TRIAL)
         shape, best = loose['outcome']['shape'], loose
         orders = permutations(range(3)) if size.known else [(0, 1, 2)]
-        for order in orders if loose['outcome']['score'] > needed - _TRIAL_SLACK / 2 else ():
+        promising = (
+            loose['evidence']['surface'] + loose['evidence']['outline'] > needed - _LOOSE_SLACK
+        )
+        for order in orders if promising else ():
             rotation = shape['rotation'][:, order] * np.linalg.det(_NO_TURN[:, order])
             found = self.settle(guess(size, shape['center'], shape['axes'], rotation), _TURN_TRIAL)
             if best is loose or found['outcome']['likelihood'] > best['outcome']['likelihood']:
@@ -203,7 +210,7 @@ class Searcher:
             measurement['spread'] = _FITTED_SPREAD
             needs = math.dist(center, place) + measurement['reach'] * axes[2]
             centred = needs < reach + CENTRED * scale and axes[2] > (1 - CENTRED) * scale
-            if centred or measurement['outcome']['status'] == TOO_FEW:
+            if centred or _likeness(measurement) < _HOPELESS:
                 break
         return measurement
 
