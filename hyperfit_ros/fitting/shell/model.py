@@ -98,7 +98,7 @@ class Model:
         return (('ellipse', 'ellipsoid'), ('circle', 'sphere'))[self.size.is_sphere][self.d > 2]
 
     @cached_property
-    def _template(self) -> Array:
+    def _template(self) -> bytes:
         """The bytes of a workspace that lacks only its start."""
         table = np.zeros(1, workspace_for(self.d))
         work = table[0]
@@ -108,10 +108,10 @@ class Model:
         work['estimate']['prior'][: len(self.prior)] = self.prior
         self.size.enter(work['estimate']['shape'], self.d)
         np.fill_diagonal(work['estimate']['shape']['rotation'], 1.0)
-        return table.view(np.uint8)
+        return table.view(np.uint8).tobytes()
 
     def workspace(self, guess: Guess | None = None) -> Record:
-        work = self._template.copy().view(workspace_for(self.d))[0]
+        work = np.ndarray((), workspace_for(self.d), bytearray(self._template))[()]
         if guess is None:
             return work
         d, estimate = self.d, work['estimate']

@@ -82,10 +82,10 @@ def _draw_sample(work: Record, points: Array, weights: Array) -> int:
         source = i * len(points) // count
         work.sample_weights[i] = weights[source]
         for j in range(shape.dimension):
-            work.sample[i, j] = 0.0
+            along = 0.0
             for k in range(shape.dimension):
-                offset = points[source, k] - shape.center[k]
-                work.sample[i, j] += shape.rotation[k, j] * offset / shape.axes[j]
+                along += shape.rotation[k, j] * (points[source, k] - shape.center[k])
+            work.sample[i, j] = along / shape.axes[j]
     return count
 
 
@@ -96,9 +96,10 @@ def _find_principal_axes(work: Record, count: int) -> float:
     for i in range(count):
         total += w[i]
     for j in range(d):
-        work.mean[j] = 0.0
+        entry = 0.0
         for i in range(count):
-            work.mean[j] += w[i] * y[i, j] / total
+            entry += w[i] * y[i, j]
+        work.mean[j] = entry / total
         for k in range(j + 1):
             entry = 0.0
             for i in range(count):

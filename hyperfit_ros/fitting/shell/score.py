@@ -79,6 +79,8 @@ def _filled(fit: Fit) -> float:
 
 def _undetermined(model: Model, run: Run) -> str:
     """Say why the points leave the shape open, if they do."""
+    if run.status == DETERMINED and model.size.is_sphere and not model.robust:
+        return ''
     fit, size, d = run.fit, model.size, model.d
     if run.status == OUT_OF_BOUNDS:
         return size.out_of_bounds(fit.measured_semi_axes)
@@ -88,7 +90,7 @@ def _undetermined(model: Model, run: Run) -> str:
     if size.known:
         return ''
     if size.is_sphere:
-        variance = fit.covariance[d, d] if model.robust else 0.0
+        variance = fit.covariance[d, d]
         return (
             f'{cause} cover only a small cap'
             if variance > (_LOOSE_RADIUS * fit.semi_axes[0]) ** 2

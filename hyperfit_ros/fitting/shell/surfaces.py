@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from hyperfit_ros.algebra import factorise, solve
-from hyperfit_ros.jit import Array, Record, subkernel
+from hyperfit_ros.jit import Array, Record, subkernel, vectorised
 
 
 @subkernel
@@ -18,50 +18,37 @@ def distance(surface: Record, d: int, point: Array) -> float:
     return math.sqrt(max(square - height * height, 0.0)) - surface.radius
 
 
-@subkernel
-def _add_row(equations: Record, row: Array, value: float, weight: float) -> None:
-    for j in range(equations.count):
-        equations.step[j] += weight * row[j] * value
-        for k in range(j + 1):
-            equations.factor[j, k] += weight * row[j] * row[k]
-
-
-@subkernel
-def _open(equations: Record, count: int, damping: float) -> None:
-    equations.count = count
-    for j in range(count):
-        equations.step[j] = 0.0
-        for k in range(j + 1):
-            equations.factor[j, k] = damping if j == k else 0.0
-
-
-@subkernel
+@vectorised
 def fit_algebraic(work: Record, points: Array, count: int) -> bool:
-    """Fit a sphere to the first `count` points: |y|² = 2 c·y + k, about the first of them."""
-    equations, row, surface, d = (
-        work.equations,
-        work.derivatives,
-        work.surface,
-        work.estimate.shape.dimension,
-    )
-    _open(equations, d + 1, 0.0)
-    for i in range(count):
-        square, row[d] = 0.0, 1.0
-        for j in range(d):
-            row[j] = points[i, j] - points[0, j]
-            square += row[j] * row[j]
-        _add_row(equations, row, square, 1.0)
-    for j in range(d):  # so that flat points give a large sphere, and not none
-        equations.factor[j, j] += 1e-9 * equations.step[d]
-    if not factorise(equations.factor, d + 1):
-        return False
-    solve(equations.factor, d + 1, equations.step)
-    square = equations.step[d]
+    """Fit a sphere to the first `count` points: |y|² = 2 c·y + k, with y from their mean."""
+    normal, right, mean, d = work.equations.factor, work.equations.step, work.mean, points.shape[1]
+    spread = 0.0
     for j in range(d):
-        surface.center[j], surface.axis[j] = points[0, j] + 0.5 * equations.step[j], 0.0
-        square += 0.25 * equations.step[j] ** 2
-    surface.radius = math.sqrt(square)
-    return square > 0.0
+        total = 0.0
+        for i in range(count):
+            total += points[i, j] - points[0, j]
+        mean[j], right[j] = points[0, j] + total / count, 0.0
+    for j in range(d):
+        for k in range(j + 1):
+            second = third = mirrored = 0.0
+            for i in range(count):
+                a, b = points[i, j] - mean[j], points[i, k] - mean[k]
+                second, third, mirrored = second + a * b, third + a * b * b, mirrored + a * a * b
+            normal[j, k] = second
+            right[j] += third
+            right[k] += mirrored if k < j else 0.0
+        spread += normal[j, j]
+    for j in range(d):  # so that flat points give a large sphere, and not none
+        normal[j, j] += 1e-9 * spread
+    if not factorise(normal, d):
+        return False
+    solve(normal, d, right)
+    square = spread / count
+    for j in range(d):
+        work.surface.center[j], work.surface.axis[j] = mean[j] + 0.5 * right[j], 0.0
+        square += 0.25 * right[j] ** 2
+    work.surface.radius = math.sqrt(square)
+    return True
 
 
 @subkernel
@@ -76,7 +63,11 @@ def improve(work: Record, count: int, width: float, cylinder: bool) -> float:
         work.surface,
         work.estimate.shape.dimension,
     )
-    _open(equations, 2 * d + 1 if cylinder else d + 1, 1e-5 * count)
+    equations.count = 2 * d + 1 if cylinder else d + 1
+    for j in range(equations.count):
+        equations.step[j] = 0.0
+        for k in range(j + 1):
+            equations.factor[j, k] = 1e-5 * count if j == k else 0.0
     misfit = 0.0
     for i in range(count):
         point, height = work.sample[i], 0.0
@@ -89,7 +80,10 @@ def improve(work: Record, count: int, width: float, cylinder: bool) -> float:
             row[j] = across / (off + surface.radius + 1e-300)
             row[d + 1 + j] = row[j] * height
         row[d] = 1.0
-        _add_row(equations, row, off, weight)
+        for j in range(equations.count):
+            equations.step[j] += weight * row[j] * off
+            for k in range(j + 1):
+                equations.factor[j, k] += weight * row[j] * row[k]
         misfit += weight * off * off
     if factorise(equations.factor, equations.count):
         solve(equations.factor, equations.count, equations.step)
