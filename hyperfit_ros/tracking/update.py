@@ -34,7 +34,7 @@ USUAL_SCORE, _LEAST_SCORE = 4.0, 1.0
 """A track's confidence grows by each score's excess over the first. A fit needs the second."""
 _USUAL_PER_POINT = 0.1
 """A target with few points cannot earn more than about this for each."""
-_CONFIDENCE = (-7.0, 10.0)
+_CONFIDENCE = (-12.0, 10.0)
 """Its bounds, so that a few scans can overturn any past."""
 _OVERLAP = 0.7
 """Solid targets' centres are farther apart than this share of the sum of their radii."""
@@ -132,7 +132,9 @@ def _judge(track: Record, history: Array, results: Array, k: int) -> None:
             score -= 0.5 * (shape.axes[s] - known) ** 2 / (variance + (0.03 * known) ** 2)
     if score > -math.inf:
         gain = score - min(USUAL_SCORE, _USUAL_PER_POINT * outcome.inliers)
-        track.confidence = min(max(track.confidence + gain, _CONFIDENCE[0]), _CONFIDENCE[1])
+        hidden = result.before > result.within + result.beyond  # the fit may be to what hides it
+        least = min(track.confidence, 0.0) if hidden else _CONFIDENCE[0]
+        track.confidence = min(max(track.confidence + gain, least), _CONFIDENCE[1])
     else:  # whatever shows next has to earn its place
         track.confidence = min(track.confidence, 0.0)
     if result.code != table.MEASURED:

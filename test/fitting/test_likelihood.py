@@ -6,18 +6,13 @@ from scipy.stats import norm
 
 from hyperfit_ros import simulation as sim
 from hyperfit_ros.fitting import Size
-from hyperfit_ros.fitting.beam.likelihood import evaluate
 from hyperfit_ros.fitting.beam.state import BEAM_FIT
 from hyperfit_ros.fitting.beam.surface import blurred_surface
-from hyperfit_ros.jit import kernel, new
+from hyperfit_ros.jit import new
 from hyperfit_ros.sensors.patch import LOST_RANGE, RAY
+from test.kernels import log_posterior
 
 CENTER = np.array([0.1, -0.2, 20.0])
-
-
-@kernel
-def log_posterior(fit, rays):
-    return evaluate(fit, rays, len(rays))
 
 
 def rays_at(rng, shape, robust):

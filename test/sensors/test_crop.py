@@ -2,16 +2,12 @@ import numpy as np
 import pytest
 
 from hyperfit_ros import simulation as sim
-from hyperfit_ros.jit import kernel, new
-from hyperfit_ros.sensors.crop import GATE, HIT, WINDOW, crop
+from hyperfit_ros.jit import new
+from hyperfit_ros.sensors.crop import GATE, HIT, WINDOW
 from hyperfit_ros.sensors.patch import PATCH, RAY
 from hyperfit_ros.sensors.point_times import PointTimes
 from hyperfit_ros.sensors.scan import Scan
-
-
-@kernel
-def run_crop(scan, gate, window, hits, patch, rays):
-    crop(scan, gate, window, hits, patch, rays)
+from test.kernels import run_crop
 
 
 def cut(points, center, reach, window=None, *, velocity=0.0, may_join=True, **options):

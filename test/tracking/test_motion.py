@@ -1,17 +1,13 @@
 import numpy as np
 import pytest
 
-from hyperfit_ros.jit import kernel, new
-from hyperfit_ros.tracking.history import correct, predict
+from hyperfit_ros.jit import new
+from hyperfit_ros.tracking.history import predict
 from hyperfit_ros.tracking.motion import REPORT, SIZE, STEP
 from hyperfit_ros.tracking.table import HISTORY, TRACK, UPDATE
+from test.kernels import take_in
 
 NOISE = np.diag([0.003, 0.002, 0.002]) ** 2
-
-
-@kernel
-def take_in(track, history, work):
-    correct(track, history, work)
 
 
 class Filter:

@@ -9,7 +9,14 @@ from hyperfit_ros.fitting.beam.background import assume_background, survey_backg
 from hyperfit_ros.fitting.beam.newton import maximise
 from hyperfit_ros.fitting.beam.score import TALLY, score
 from hyperfit_ros.fitting.beam.state import BEAM_FIT, BLUR, NOISE
-from hyperfit_ros.fitting.outcome import DETERMINED, ONE_RING, TOO_FEW, compare_size, keep_fit
+from hyperfit_ros.fitting.outcome import (
+    DETERMINED,
+    ONE_RING,
+    TOO_FEW,
+    UNDETERMINED,
+    compare_size,
+    keep_fit,
+)
 from hyperfit_ros.fitting.shape import count_parameters
 from hyperfit_ros.jit import Array, Record, kernel, record, subkernel
 from hyperfit_ros.sensors.memory import clear, copy
@@ -41,6 +48,8 @@ _OTHER_WIDTH = 3.0
 """From this many such widths, β may stand in for a size that is not as given."""
 _TWO_RINGS = 3.0
 """Inliers on a second ring that it takes to fix a height. Fewer may be a stand's."""
+_LOOSE_CENTER = 0.5
+"""Radii. The likelihood is far from quadratic over such an error, so no covariance describes it."""
 
 
 @kernel
@@ -66,12 +75,16 @@ def measure(work: Record, rays: Array, measurement: Record) -> None:
         outcome.likelihood = outcome.likelihood if attempt else fit.value
         if attempt or not _keep_fit(fit, outcome, measurement.frees_size):
             break
+    covariance = outcome.covariance
+    loose = covariance[0, 0] + covariance[1, 1] + covariance[2, 2] > _LOOSE_CENTER**2
     size_error2 = compare_size(shape, fit.equations, outcome)
     value = score(fit, patch, rays, work.tally, measurement, size_error2)
     if fit.inliers < count_parameters(shape) + 2:
         outcome.status = TOO_FEW
     elif evidence.stacked < _TWO_RINGS:
         outcome.status = ONE_RING
+    elif outcome.status == DETERMINED and loose:
+        outcome.status = UNDETERMINED
     outcome.score = value if outcome.status == DETERMINED else -math.inf
     _finish(fit, patch, measurement)
 

@@ -146,8 +146,12 @@ def denies_prior(work: Record) -> bool:
     spread. The rest has mean zero only under the prior, and on a band, a cap or a path it drags the
     shape away.
     """
-    sums, denied = work.sums, False
-    for j in range(work.equations.count - 1):
-        limit = max(_DENIAL[0], _DENIAL[1] * sums.inliers)
+    sums, d = work.sums, work.estimate.shape.dimension
+    limit, drag, variance = max(_DENIAL[0], _DENIAL[1] * sums.inliers), 0.0, 0.0
+    for j in range(d):  # the centre as a whole, so that the frame does not matter
+        drag, variance = drag + sums.sideways[j] ** 2, variance + sums.sideways2[j] / d
+    denied = drag > variance * limit
+    # A radius only ever moves the surface along its normal.
+    for j in range(d, d if work.estimate.shape.is_sphere else work.equations.count - 1):
         denied |= sums.sideways[j] ** 2 > sums.sideways2[j] * limit
     return denied and math.exp(work.estimate.log_noise) < _THIN_SHELL * work.estimate.shape.axes[0]

@@ -103,7 +103,7 @@ def _best_shell(work: Record, points: Array, levels: Array) -> tuple[float, floa
     for i in range(n):
         off2 = (distance(work.surface, d, points[i]) / radius) ** 2
         if off2 < 0.5:
-            levels[min(int(-math.log2(off2 + 1e-30)), LEVELS) - 1] += 1.0
+            levels[min(int(-np.log2(off2 + 1e-30)), LEVELS) - 1] += 1.0
     log_area = math.log(2.0) + 0.5 * d * math.log(math.pi) - math.lgamma(0.5 * d)
     log_area += (d - 1) * math.log(radius)
     best, inside = (-math.inf, 0.0, 0.0), 0.0
