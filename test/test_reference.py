@@ -1,4 +1,4 @@
-"""The reference pages and the shipped files agree with the code."""
+"""The manual and the shipped files agree with the code."""
 
 import re
 from importlib import import_module
@@ -10,6 +10,7 @@ import yaml
 
 import hyperfit_ros
 from hyperfit_ros import limits
+from hyperfit_ros.cli.main import COMMANDS
 from hyperfit_ros.nodes.lidar_calibration import settings as lidar_settings
 from hyperfit_ros.nodes.mag_calibration import settings as mag_settings
 from hyperfit_ros.nodes.sim import settings as sim_settings
@@ -17,17 +18,17 @@ from hyperfit_ros.nodes.tracker import settings as tracker_settings
 from hyperfit_ros.settings import markdown_table
 
 ROOT = Path(__file__).parents[1]
-PAGE = (ROOT / 'docs' / 'reference.md').read_text(encoding='utf-8')
+MANUAL = '\n'.join(page.read_text(encoding='utf-8') for page in ROOT.glob('docs/*.md'))
 NODES = tracker_settings, mag_settings, lidar_settings, sim_settings
 
 
 @pytest.mark.parametrize(
     'settings', [*(node.SETTINGS for node in NODES), tracker_settings.TARGET_SETTINGS]
 )
-def test_page_holds_each_nodes_parameter_table(settings):
+def test_manual_holds_each_nodes_parameter_table(settings):
     table = markdown_table(settings)
-    if table not in PAGE:
-        pytest.fail(f'docs/reference.md should hold this table:\n\n{table}', pytrace=False)
+    if table not in MANUAL:
+        pytest.fail(f'the manual should hold this table:\n\n{table}', pytrace=False)
 
 
 def option_table(name):
@@ -40,17 +41,17 @@ def option_table(name):
     return '\n'.join(lines)
 
 
-@pytest.mark.parametrize('name', ['fit', 'track', 'mag', 'extrinsics', 'demo'])
-def test_command_page_holds_each_commands_option_table(name):
+@pytest.mark.parametrize('name', sorted(set(COMMANDS) - {'find'}))
+def test_manual_holds_each_commands_option_table(name):
     table = option_table(name)
-    if table not in (ROOT / 'docs' / 'cli.md').read_text(encoding='utf-8'):
-        pytest.fail(f'docs/cli.md should hold this table:\n\n{table}', pytrace=False)
+    if table not in MANUAL:
+        pytest.fail(f'the manual should hold this table:\n\n{table}', pytrace=False)
 
 
-def test_page_names_every_public_call_and_limit():
-    assert [name for name in hyperfit_ros.__all__ if f'`{name}' not in PAGE] == []
+def test_manual_names_every_public_call_and_limit():
+    assert [name for name in hyperfit_ros.__all__ if f'`{name}' not in MANUAL] == []
     bounds = {name: value for name, value in vars(limits).items() if name.startswith('MAX_')}
-    assert [name for name, value in bounds.items() if f' {value:,}' not in PAGE] == []
+    assert [name for name, value in bounds.items() if f' {value:,}' not in MANUAL] == []
 
 
 def test_package_metadata_has_one_version():
