@@ -22,6 +22,8 @@ _HOMES = {
     'Track': 'tracking',
     'Tracker': 'tracking',
     'find_spheres': 'tracking.detection',
+    'Camera': 'vision',
+    'find_spheres_in_image': 'vision',
     'view_cloud': 'io.cloud',
     'calibrate_magnetometer': 'calibration.magnetometer',
     'calibrate_extrinsics': 'calibration.extrinsics',

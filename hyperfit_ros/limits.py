@@ -10,7 +10,10 @@ MAX_TARGETS = 256
 """Targets in one tracker."""
 
 MAX_SIGHTINGS = 18_000
-"""Sightings kept per LIDAR in a calibration run: the newest half hour at 10 Hz."""
+"""Sightings kept per sensor in a calibration run: the newest half hour at 10 Hz."""
 
 MAX_MAGNETOMETER_SAMPLES = 20_000_000
 """Samples in one magnetometer calibration: 14 hours at 400 Hz."""
+
+MAX_PICTURE_PIXELS = 50_000_000
+"""Pixels in one picture or depth image."""

@@ -37,14 +37,19 @@ def save(path: str | Path, kind: str, payload: Mapping[str, Any]) -> None:
         )
 
 
-def load(path: str | Path, kind: str) -> dict[str, Any]:
-    """Return the payload of a file of this kind, or raise InputError."""
+def read_yaml(path: str | Path) -> Any:
+    """Return what a small YAML file holds, or raise InputError."""
     path = Path(path).expanduser()
     check_readable(path, _MAX_BYTES)
     try:
-        document = yaml.safe_load(path.read_bytes())
+        return yaml.safe_load(path.read_bytes())
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise InputError(f'{path} is not valid YAML: {" ".join(str(error).split())}') from error
+
+
+def load(path: str | Path, kind: str) -> dict[str, Any]:
+    """Return the payload of a file of this kind, or raise InputError."""
+    document = read_yaml(path)
     if not isinstance(document, dict) or 'kind' not in document:
         raise InputError(f'{path} is not a calibration file: it has no "kind"')
     found, version = document.pop('kind'), document.pop('version', None)
