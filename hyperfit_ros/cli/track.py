@@ -1,4 +1,4 @@
-"""`hyperfit track`: track targets through the clouds of a bag."""
+"""`hyperfit track`: track targets through the clouds of a bag or a folder."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ COUNT = Setting(
 
 
 @click.command('track', cls=common.Command)
-@click.argument('bag', type=common.INPUT)
+@click.argument('source', type=common.INPUT, metavar='BAG|FOLDER')
 @options.size_options
 @options.option(TOPIC, 'T')
 @options.option(COUNT, 'N')
@@ -36,7 +36,7 @@ COUNT = Setting(
 @common.json_option
 @common.plot_option
 def command(
-    bag: Path,
+    source: Path,
     topic: str | None,
     count: int,
     roi: options.Numbers | None,
@@ -46,17 +46,17 @@ def command(
     plot: Path | None,
     **sizes: Any,
 ) -> None:
-    """Track a sphere or an ellipsoid through a ROS 1 or ROS 2 bag.
+    """Track a sphere or an ellipsoid through a ROS 1 or ROS 2 bag, or a folder of scans.
 
     Results are in the cloud's frame, at the times when the target was seen.
     """
     size = options.given_size(sizes)
     if not size:
         raise click.UsageError('give --radius, --semi-axes or --semi-axis-range')
-    common.check_outputs(bag, output, plot)
+    common.check_outputs(source, output, plot)
 
     from hyperfit_ros.cli.track_log import TrackLog
-    from hyperfit_ros.io.bags import Bag
+    from hyperfit_ros.io.recordings import read_clouds
     from hyperfit_ros.tracking import Box, Target, Tracker
     from hyperfit_ros.warmup import announcing
 
@@ -65,9 +65,8 @@ def command(
     box = Box(roi[:3], roi[3:]) if roi else None
     tracker = Tracker([Target(name, roi=box, **size) for name in names])
     log = TrackLog(names)
-    with Bag(bag) as source, announcing(common.note):
-        topic = source.cloud_topic(topic)
-        for _, cloud in source.clouds([topic]):
+    with announcing(common.note):
+        for sensor, cloud in read_clouds(source, topic):
             tracks = tracker.update(
                 cloud.points,
                 cloud.stamp,
@@ -76,7 +75,7 @@ def command(
                 origin=origin or (0, 0, 0),
             )
             log.add(tracks)
-            frame = cloud.frame_id
+            topic, frame = sensor, cloud.frame_id
     if not any(log.rows.values()):
         raise FitError(f'nothing to track on {topic}: {log.summary(names[0])}')
     for warning in log.warnings():

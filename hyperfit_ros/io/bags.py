@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import logging
 import re
-from collections import Counter
-from collections.abc import Callable, Collection, Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hyperfit_ros.errors import InputError
+from hyperfit_ros.io.damage import DamageLog
 from hyperfit_ros.io.memory import keep_freed_memory
 
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from hyperfit_ros.io.cloud import Cloud
 
 POINT_CLOUD = 'sensor_msgs/msg/PointCloud2'
+Messages = Generator[tuple[str, Any], None, None]
 
 _log = logging.getLogger(__name__)
 
@@ -32,6 +33,23 @@ def is_bag(path: str | Path) -> bool:
 
 def _is_metadata(path: Path) -> bool:
     return path.name == 'metadata.yaml'
+
+
+def choose_topic(
+    source: Path, topic: str | None, candidates: Collection[str], what: str, contents: str
+) -> str:
+    """Return the candidate that `topic` names, or the only one. Errors list what `source` has."""
+    listed = ', '.join(sorted(candidates))
+    if not candidates:
+        raise InputError(f'{source} has no {what} messages; it has: {contents or "nothing"}')
+    if topic is None:
+        if len(candidates) > 1:
+            raise InputError(f'{source} has several {what} topics; name one of: {listed}')
+        return next(iter(candidates))
+    for name in (topic, f'/{topic}', topic.strip('/')):
+        if name in candidates:
+            return name
+    raise InputError(f'{source} has no {what} messages on {topic}; it has them on: {listed}')
 
 
 class Bag:
@@ -70,18 +88,10 @@ class Bag:
 
     def choose(self, topic: str | None, candidates: Collection[str], what: str) -> str:
         """Check the topic that the user named, or take the only candidate if none was named."""
-        listed = ', '.join(sorted(candidates))
-        if not candidates:
-            held = ', '.join(f'{name} ({kind})' for name, kind in sorted(self.topics.items()))
-            raise InputError(f'{self.path} has no {what} messages; it has: {held or "nothing"}')
-        if topic is None:
-            if len(candidates) > 1:
-                raise InputError(f'{self.path} has several {what} topics; name one of: {listed}')
-            return next(iter(candidates))
-        for name in (topic, f'/{topic}', topic.lstrip('/')):
-            if name in candidates:
-                return name
-        raise InputError(f'{self.path} has no {what} messages on {topic}; it has them on: {listed}')
+        return choose_topic(self.path, topic, candidates, what, self.contents())
+
+    def contents(self) -> str:
+        return ', '.join(f'{name} ({kind})' for name, kind in sorted(self.topics.items()))
 
     def cloud_topic(self, topic: str | None) -> str:
         """`choose` among the PointCloud2 topics."""
@@ -97,37 +107,41 @@ class Bag:
 
     def messages(
         self, topics: Collection[str], convert: Callable[[Any], Any] = lambda message: message
-    ) -> Iterator[tuple[str, Any]]:
+    ) -> Messages:
         """Yield (topic, message) in recording order, with a progress bar on a terminal.
 
-        Damaged messages are left out with a warning. A topic with no other raises InputError.
+        Damaged messages are left out with a warning. If there is no other, InputError is raised.
         """
+        return self.converted(dict.fromkeys(topics, convert))
+
+    def converted(self, converters: Mapping[str, Callable[[Any], Any]]) -> Messages:
+        """Like `messages`, with a conversion for each topic."""
         from tqdm import tqdm
 
-        total = sum(each.msgcount for each in self._connections if each.topic in topics)
-        good: Counter[str] = Counter()
-        bad: Counter[str] = Counter()
-        causes: dict[str, Exception] = {}
-        is_ros1 = self.path.is_file() and self.path.suffix.lower() == '.bag'
-        records = tqdm(self._records(topics), total=total, unit=' msg', leave=False, disable=None)
-        for connection, data in records:
-            store, topic = self._store(connection.msgtype), connection.topic
-            deserialize = store.deserialize_ros1 if is_ros1 else store.deserialize_cdr
+        total = sum(each.msgcount for each in self._connections if each.topic in converters)
+        damage, records = DamageLog(self.path, 'message'), self._records(converters)
+        for connection, data in tqdm(records, total=total, unit=' msg', leave=False, disable=None):
+            topic, deserialize = connection.topic, self._deserializer(connection)
             try:
-                # Slices of a memoryview are not copies.
-                message = convert(deserialize(memoryview(data), connection.msgtype))
+                message = converters[topic](deserialize(data))
             except Exception as error:
-                bad[topic] += 1
-                causes.setdefault(topic, error)
+                damage.add(topic, error)
                 continue
-            good[topic] += 1
+            damage.add(topic)
             yield topic, message
-        for topic in topics:
-            if not good[topic]:
-                cause = causes.get(topic, 'the bag ends before the first')
-                raise InputError(f'no message on {topic} in {self.path} can be read: {cause}')
-            if bad[topic]:
-                _log.warning('left out %d message(s) on %s: %s', bad[topic], topic, causes[topic])
+        damage.report(converters)
+
+    def first(self, topic: str) -> Any:
+        """Return a topic's first message that can be read, or raise InputError."""
+        with closing(self.messages([topic])) as messages:
+            return next(messages)[1]
+
+    def _deserializer(self, connection: Connection) -> Callable[[bytes], Any]:
+        store = self._store(connection.msgtype)
+        is_ros1 = self.path.suffix.lower() == '.bag' and self.path.is_file()
+        deserialize = store.deserialize_ros1 if is_ros1 else store.deserialize_cdr
+        # Slices of a memoryview are not copies.
+        return lambda data: deserialize(memoryview(data), connection.msgtype)
 
     def _records(self, topics: Collection[str]) -> Iterator[tuple[Connection, bytes]]:
         count = 0
