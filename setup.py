@@ -28,6 +28,7 @@ setup(
         (f'share/{PACKAGE}/config', glob('config/*')),
     ],
     install_requires=[
+        'charset-normalizer>=2.0',
         'click>=8.0',
         'laspy>=2.4',
         'matplotlib>=3.5',
@@ -35,6 +36,7 @@ setup(
         'numba>=0.55',
         'numpy>=1.21',
         'opencv-python-headless>=4.5',
+        'openpyxl>=3.0',
         'pygeomag>=1.1',
         'pymavlink>=2.4',
         'pypcd4>=1.1',
@@ -49,6 +51,7 @@ setup(
     extras_require={
         'ros-wheels': ros_wheels('7.1.6', '5.3.6'),  # Jazzy
         'ros-wheels-kilted': ros_wheels('9.1.2', '5.5.1'),
+        'e57': ['pye57>=0.4'],
         'test': ['pytest'],
         'lint': ['mypy', 'ruff', 'types-PyYAML'],
         'benchmark': ['pyransac3d', 'scikit-spatial'],

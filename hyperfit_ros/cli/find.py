@@ -27,8 +27,8 @@ def command(
 ) -> None:
     """Find the spheres of a given radius in FILE, best first.
 
-    FILE is PCD, PLY, LAS, NPY, KITTI .bin or text. Without --origin, (0, 0, 0) counts as the
-    sensor only if the spheres' points face it.
+    FILE is PCD, PLY, LAS, E57, PTX, a mesh, NPY, KITTI .bin or a table. Without --origin,
+    (0, 0, 0) counts as the sensor only if the spheres' points face it.
     """
     common.check_outputs(file, plot)
 
@@ -50,6 +50,8 @@ def command(
         for warning in result.fit.warnings:
             common.note(f'Warning: sphere {number}: {warning}')
 
+    if not results and (hint := fit_report.unit_hint(points, size.largest)):
+        common.note(f'Warning: {hint}')
     if as_json:
         common.print_json([fit_report.as_dict(result, size.known) for result in results])
     elif not results:

@@ -47,8 +47,8 @@ def command(
 ) -> None:
     """Fit a sphere or an ellipsoid to the points in FILE.
 
-    FILE is PCD, PLY, LAS, NPY, KITTI .bin or text. Without --origin, (0, 0, 0) counts as the
-    sensor only if the target's points face it.
+    FILE is PCD, PLY, LAS, E57, PTX, a mesh, NPY, KITTI .bin or a table. Without --origin,
+    (0, 0, 0) counts as the sensor only if the target's points face it.
     """
     size = options.given_size(sizes)
     implied = 'ellipsoid' if size and 'radius' not in size else 'sphere'

@@ -22,6 +22,9 @@ _ATTRIBUTES = (
     'warnings',
 )
 
+# Enough rows to show how far apart a scan's points lie.
+_SPACING_POINTS = 100_000
+
 
 def as_dict(result: Result, size_given: bool) -> dict[str, Any]:
     """The fit's attributes under their Python names, and the model that gave them."""
@@ -78,3 +81,22 @@ def why_guessed(result: Result, guess: np.ndarray) -> str:
     if len(guess) < 3:
         return ''
     return f': the points do not face {place(guess)}. Give --origin if you know it'
+
+
+def unit_hint(points: np.ndarray, radius: float) -> str | None:
+    """Say so if the points lie too far apart to show a ball of this radius, as in another unit."""
+    from scipy.spatial import KDTree
+
+    points = points.reshape(-1, 3)
+    points = points[np.isfinite(points).all(axis=1)]
+    points = np.unique(points[:_SPACING_POINTS], axis=0)
+    if len(points) < 2:
+        return None
+    spacing = np.median(KDTree(points).query(points[:: len(points) // 500 + 1], 2)[0][:, 1])
+    if spacing < 3 * radius:
+        return None
+    unit = 'millimetres' if spacing > 50 * radius else 'centimetres, or too sparse'
+    return (
+        f'the points lie about {spacing:.3g} apart, too far for a radius of {radius:g}: they are '
+        f"probably in {unit}; give the radius in the file's unit, or name that unit in a header"
+    )

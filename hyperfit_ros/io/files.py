@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import uuid
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,6 +26,21 @@ def check_readable(path: Path, limit: int = MAX_FILE_BYTES) -> None:
         raise InputError(f'{path} is empty')
     if size > limit:
         raise InputError(f'{path} has {size:,} bytes; the limit is {limit:,}')
+
+
+@contextmanager
+def reading_as(path: Path, kind: str) -> Iterator[None]:
+    """Turn what a format's library raises on a file, or its absence, into an InputError."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter('ignore')
+            yield
+    except ModuleNotFoundError as error:
+        package = str(error.name).partition('.')[0].replace('_', '-')
+        raise InputError(f'reading {path} needs `pip install {package}`') from error
+    except Exception as error:  # on damaged bytes the libraries raise whatever they run into
+        cause = ' '.join(str(error).split())[:200] or type(error).__name__
+        raise InputError(f'cannot read {path} as {kind}: {cause}') from error
 
 
 @contextmanager

@@ -1,11 +1,11 @@
-"""Point clouds in files: PCD, PLY, LAS, NumPy, KITTI and text."""
+"""Point clouds in files: PCD, PLY, LAS, E57, PTX, meshes, NumPy, KITTI and tables."""
 
 from __future__ import annotations
 
 import re
-import warnings
 from collections.abc import Iterable, Sequence
 from io import BytesIO
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,9 +13,10 @@ import numpy as np
 
 from hyperfit_ros.errors import InputError
 from hyperfit_ros.io.bags import is_bag
-from hyperfit_ros.io.files import check_readable
+from hyperfit_ros.io.files import check_readable, reading_as
 from hyperfit_ros.io.point_table import read_point_table
 from hyperfit_ros.io.ring_field import as_rings, ring_field
+from hyperfit_ros.io.table_sources import lines_of
 from hyperfit_ros.limits import MAX_CLOUD_POINTS
 
 _HEADER_BYTES = 1 << 20
@@ -36,6 +37,11 @@ def read_points(path: str | Path, columns: Sequence[str] = ()) -> PointFile:
     if path.exists() and is_bag(path):
         raise InputError(f'{path} is a folder or a bag, not a point file; `track` reads bags')
     check_readable(path)
+    if path.suffix.lower() in _UNREAD:
+        raise InputError(
+            f'{path} is a {path.suffix[1:].upper()} file, which is not read; export it as PLY, '
+            'PCD, LAS, E57 or CSV'
+        )
     reader = _READERS.get(path.suffix.lower())
     if reader is None:
         points, rings = read_point_table(path, columns)
@@ -43,15 +49,8 @@ def read_points(path: str | Path, columns: Sequence[str] = ()) -> PointFile:
     elif columns:
         raise InputError(f'{path} is not a text table, so its columns cannot be chosen')
     else:
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter('ignore')
-                cloud = reader(path)
-        except ModuleNotFoundError as error:
-            raise InputError(f'reading {path} needs `pip install {error.name}`') from error
-        except Exception as error:  # on damaged bytes the libraries raise whatever they run into
-            cause = ' '.join(str(error).split())[:200] or type(error).__name__
-            raise InputError(f'cannot read {path} as {path.suffix[1:].upper()}: {cause}') from error
+        with reading_as(path, path.suffix[1:].upper()):
+            cloud = reader(path)
     _check_count(cloud.points.size // cloud.points.shape[-1])
     return cloud
 
@@ -101,6 +100,10 @@ def _pcd(path: Path) -> PointFile:
     ]:
         raise InputError(f'its header lacks {", ".join(missing)}')
     _check_count(int(entries['POINTS'][0]))
+    if '0' in entries['COUNT']:  # PCL writes padding of no bytes.
+        counts = entries['COUNT']
+        for key in ('FIELDS', 'SIZE', 'TYPE', 'COUNT'):
+            entries[key] = [word for word, n in zip(entries[key], counts, strict=True) if n != '0']
     entries['DATA'] = entries.pop('DATA')
     if entries['DATA'] == ['ascii']:
         body = b'\n'.join(b' '.join(line.split()) for line in body.splitlines())
@@ -129,6 +132,57 @@ def _ply(path: Path) -> PointFile:
     _check_count(len(points), vertex['length'])
     rings = _named_rings(vertex['data'], vertex['properties'], points) if len(points) else None
     return PointFile(points, rings=rings)
+
+
+def _mesh(path: Path) -> PointFile:
+    import trimesh
+
+    # Unlike the other formats, STL repeats a corner for each triangle.
+    loaded: Any = trimesh.load(path, process=False, skip_materials=True, maintain_order=True)
+    parts: list[Any] = loaded.dump() if isinstance(loaded, trimesh.Scene) else [loaded]
+    if not parts:
+        raise InputError('it holds no vertices')
+    return PointFile(np.unique(np.vstack([part.vertices for part in parts]), axis=0))
+
+
+def _e57(path: Path) -> PointFile:
+    import pye57
+
+    with pye57.E57(str(path)) as file:
+        headers = [file.get_header(index) for index in range(file.scan_count)]
+        _check_count(sum(header.point_count for header in headers))
+        scans = []
+        for index, header in enumerate(headers):
+            fields = file.read_scan(index, ignore_missing_fields=True)
+            points = np.column_stack([fields[f'cartesian{axis}'] for axis in 'XYZ'])
+            scans.append((points, header.translation if header.has_pose() else np.zeros(3)))
+    return _registered(scans)
+
+
+def _ptx(path: Path) -> PointFile:
+    """Each scan has its columns and rows, the scanner's pose twice, and a line for each ray."""
+    scans, total = [], 0
+    with lines_of(path) as every_line:
+        lines = filter(str.strip, every_line)
+        while header := list(islice(lines, 10)):
+            count = int(header[0]) * int(header[1])
+            _check_count(total := total + count)
+            pose = np.loadtxt(header[6:]).reshape(4, 4)  # for row vectors
+            points = np.loadtxt(islice(lines, count), usecols=(0, 1, 2), ndmin=2)
+            _check_count(len(points), count)
+            scans.append((points[points.any(axis=1)] @ pose[:3, :3] + pose[3, :3], pose[3, :3]))
+    return _registered(scans)
+
+
+def _registered(scans: list[tuple[np.ndarray, np.ndarray]]) -> PointFile:
+    """Join scans that are in one frame. They have a viewpoint only if they all share it."""
+    if not scans:
+        raise InputError('it holds no scan')
+    positions = {tuple(map(float, position)) for _, position in scans}
+    viewpoint = positions.pop() if len(positions) == 1 else ()
+    return PointFile(
+        np.vstack([points for points, _ in scans]), viewpoint if any(viewpoint) else None
+    )
 
 
 def _las(path: Path) -> PointFile:
@@ -171,4 +225,16 @@ def _kitti(path: Path) -> PointFile:
     raise InputError(f'expected rows of {width} float32 numbers: x, y, z, then the intensity')
 
 
-_READERS = {'.pcd': _pcd, '.ply': _ply, '.las': _las, '.laz': _las, '.npy': _npy, '.bin': _kitti}
+_READERS = {
+    '.pcd': _pcd,
+    '.ply': _ply,
+    '.las': _las,
+    '.laz': _las,
+    '.npy': _npy,
+    '.bin': _kitti,
+    '.e57': _e57,
+    '.ptx': _ptx,
+    **dict.fromkeys(('.obj', '.stl', '.off'), _mesh),
+}
+# Formats that hold points, some of them as text that would pass for a table.
+_UNREAD = ('.vtp', '.vtk', '.vtu', '.gltf', '.glb', '.dxf', '.fls', '.rcp', '.rcs', '.zfs', '.pcap')

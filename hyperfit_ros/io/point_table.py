@@ -13,14 +13,23 @@ from hyperfit_ros.errors import InputError
 from hyperfit_ros.io.ring_field import as_rings, ring_field
 from hyperfit_ros.io.table import Table, read_table
 
-_UNIT = re.compile(r'\s*[(\[]\s*(\w*)\s*[)\]]$|[\s_/](m|cm|mm)$')
-_METRES = {'mm': 0.001, 'cm': 0.01}
+_METRES = {
+    r'm|met(er|re)s?': 1.0,
+    r'cm|centimet(er|re)s?': 0.01,
+    r'mm|millimet(er|re)s?': 0.001,
+    r'[uμ]m|microns?': 1e-6,
+    r'km': 1000.0,
+    r'ft|feet|foot': 0.3048,
+    r'us[ -]?(survey )?(ft|feet|foot)|ftus': 1200 / 3937,
+    r'in|inch(es)?': 0.0254,
+}
+_UNIT = re.compile(r'\s*[(\[]\s*([\w -]*?)\s*[)\]]$|[\s_/](m|cm|mm|ft|in)$')
 _POSITION = r'(?:point|pos|position|coord|coordinate|p)s?'
 _AXIS_NAMES = (
     (r'x', r'y', r'z'),
     tuple(rf'{_POSITION}[\W_]*{axis}|{axis}[\W_]*{_POSITION}' for axis in 'xyz'),
     tuple(rf'[a-mo-z]_?{axis}|{axis}_?\d' for axis in 'xyz'),  # but nx is a normal
-    (r'points[:_]0', r'points[:_]1', r'points[:_]2'),  # ParaView
+    tuple(rf'points(_m)?(_xyz)?[:_]{axis}' for axis in range(3)),  # ParaView and VeloView
     (r'e|east|easting', r'n|north|northing', r'[zhu]|up|height|elev|elevation'),
 )
 
@@ -38,16 +47,18 @@ def read_point_table(
     chosen = [table.index(column) for column in columns] or _by_name(table) or _by_place(table)
     points = table.select(chosen)
     for axis, column in enumerate(chosen if table.names else ()):
-        unit = _UNIT.search(table.names[column].lower())
-        if unit and (scale := _METRES.get(unit[1] or unit[2])):
-            _log.warning('column %r is converted to metres', table.names[column])
+        match = _UNIT.search(table.heading(column))
+        unit = match[1] or match[2] or '' if match else ''
+        scale = next((each for name, each in _METRES.items() if re.fullmatch(name, unit)), 1.0)
+        if scale != 1:
+            _log.warning('column %r is converted from %s to metres', table.names[column], unit)
             points[:, axis] *= scale
     ring = ring_field(table.names)
     return points, as_rings(table.values[:, table.names.index(ring)], points) if ring else None
 
 
 def _by_name(table: Table) -> list[int]:
-    names = [_UNIT.sub('', name.lower()) for name in table.names]
+    names = [_UNIT.sub('', name.casefold()) for name in table.names]
     for patterns in _AXIS_NAMES:
         found = [[i for i, name in enumerate(names) if re.fullmatch(p, name)] for p in patterns]
         if all(len(matches) == 1 for matches in found):
@@ -58,7 +69,7 @@ def _by_name(table: Table) -> list[int]:
 def _by_place(table: Table) -> list[int]:
     """Take the leading columns, unless something suggests that they are not the coordinates."""
     numeric = table.numeric_columns
-    if len(numeric) > 3 and _counts_rows(table.values[:, numeric[0]]):
+    if len(numeric) > 3 and _counts_rows(*table.values[:, numeric[:3]].T):
         reason = f'column {numeric[0] + 1} looks like a row number or a time'
     elif len(numeric) > 3 and table.names:
         reason = f'no x, y and z among: {", ".join(filter(None, table.names))}'
@@ -71,8 +82,10 @@ def _by_place(table: Table) -> list[int]:
     raise InputError(f'{table.path}: {reason}; choose the coordinates with --columns X Y Z')
 
 
-def _counts_rows(values: np.ndarray) -> bool:
-    """Whether a column rises in even steps, or holds times since 1970."""
+def _counts_rows(values: np.ndarray, *others: np.ndarray) -> bool:
+    """Whether a column rises in even steps, holds times since 1970, or numbers the points."""
     steps = np.diff(values)
     even = len(steps) > 3 and steps.min() > 0 and steps.max() <= 3 * np.median(steps)
-    return bool(even or np.median(values) > 1e9)
+    # Coordinates are whole numbers on every axis or on none.
+    numbered = not np.any(values % 1 > 0) and all(np.any(other % 1 > 0) for other in others)
+    return bool(even or np.median(values) > 1e9 or (numbered and np.all(steps != 0)))

@@ -1,10 +1,10 @@
-"""Tables of numbers in text files, as people and their programs save them."""
+"""Tables of numbers, as people and their programs save them."""
 
 from __future__ import annotations
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -12,8 +12,9 @@ from pathlib import Path
 import numpy as np
 
 from hyperfit_ros.errors import InputError
-from hyperfit_ros.io.files import check_readable
+from hyperfit_ros.io.files import check_readable, reading_as
 from hyperfit_ros.io.table_format import (
+    HEAD_LINES,
     NOT_DATA,
     TableFormat,
     detect_format,
@@ -21,11 +22,11 @@ from hyperfit_ros.io.table_format import (
     number,
     split,
 )
+from hyperfit_ros.io.table_sources import MAX_ROWS, is_array, lines_of
+from hyperfit_ros.io.table_tags import tag_of
 
-# Lines that show the format: room for a long preamble, and still only milliseconds of work.
-_HEAD_LINES = 600
 # Small, so that one odd line sends only its neighbours through the cell-by-cell reader.
-_BLOCK_CHARACTERS = 1 << 16
+_BLOCK_LINES = 2000
 # A serial log starts and ends mid-line and garbles a few more. Beyond that the format is wrong.
 _DAMAGED_ROWS, _DAMAGED_SHARE = 2, 0.01
 _WHOLE_ROW = -1
@@ -46,6 +47,8 @@ class Table:
     values: np.ndarray
     """(rows, columns), NaN where a cell is blank or text. Take columns with `select`."""
     _damage: dict[int, _Damage] = field(repr=False)
+    units: tuple[str, ...] = ()
+    """One per column, if a row of units follows the names."""
 
     @property
     def numeric_columns(self) -> list[int]:
@@ -53,6 +56,13 @@ class Table:
         counts = np.count_nonzero(~np.isnan(self.values), axis=0)
         texts = {column: damage.count for column, damage in self._damage.items()}
         return [column for column, count in enumerate(counts) if count > texts.get(column, 0)]
+
+    def heading(self, column: int) -> str:
+        """A column's name in lower case, with the unit from a row of units in brackets."""
+        name = self.names[column] if self.names else ''
+        return (
+            f'{name} ({self.units[column]})' if self.units and self.units[column] else name
+        ).casefold()
 
     def index(self, column: str) -> int:
         """The index of a column that a user gave by name, in any case, or by number from 1."""
@@ -81,30 +91,54 @@ class Table:
         return self.values[:, list(columns)]
 
 
-def read_table(path: str | Path) -> Table:
-    """Read a UTF-8 table, or raise InputError.
+def read_table(path: str | Path, other_tags: Collection[str] = ()) -> Table:
+    """Read a table without the rows that have one of `other_tags`, or raise InputError.
 
     Cells may be separated by commas, semicolons, tabs, bars or spaces, with decimal points or
     decimal commas. Titles, comments, blank rows and repeated headers are passed over.
     """
     path = Path(path)
-    check_readable(path)
+    if is_array(path):
+        return _read_array(path)
     damage: dict[int, _Damage] = {}
-    with path.open(encoding='utf-8-sig', errors='replace') as file:
-        lines = list(islice(file, _HEAD_LINES))
-        if '\0' in lines[0]:
-            raise InputError(f'{path} is not UTF-8 text; if it is a table, save it as UTF-8')
+    with lines_of(path) as source:
+        if other_tags:  # They become blank, so that messages keep the file's line numbers.
+            source = ('\n' if tag_of(line) in other_tags else line for line in source)
+        lines, filled_lines = [], 0
+        for line in source:
+            lines.append(line)
+            if (filled_lines := filled_lines + (line != '\n')) == HEAD_LINES:
+                break
         try:
             form = detect_format(lines)
         except InputError as error:
             raise InputError(f'{path}: {error}') from None
         blocks = [_read_cells(lines[form.start :], form, form.start + 1, damage)]
         done = len(lines)
-        while lines := file.readlines(_BLOCK_CHARACTERS):
+        while lines := list(islice(source, _BLOCK_LINES)):
             block = _read_plain(lines, form)
             blocks.append(_read_cells(lines, form, done + 1, damage) if block is None else block)
             done += len(lines)
-    return Table(path, form.names, np.concatenate(blocks), damage)
+    return Table(path, form.names, np.concatenate(blocks), damage, form.units)
+
+
+def _read_array(path: Path) -> Table:
+    check_readable(path)
+    with reading_as(path, 'NPY'):
+        array: np.ndarray = np.lib.format.open_memmap(path, mode='r')
+        if array.ndim == 2 and len(array) <= 3 < array.shape[1]:  # one row per axis
+            array = array.T
+        if len(array) > MAX_ROWS:
+            raise InputError(f'it has {len(array):,} rows; the limit is {MAX_ROWS:,}')
+        names = array.dtype.names or ()
+        values = np.column_stack([array[name] for name in names]) if names else array
+        if (
+            values.ndim != 2
+            or values.dtype.kind not in 'fiu'
+            or len(names) not in (0, values.shape[1])
+        ):
+            raise InputError(f'expected rows of numbers, got {array.dtype} of shape {array.shape}')
+        return Table(path, names, np.array(values, dtype=float), {})
 
 
 def _read_plain(lines: list[str], form: TableFormat) -> np.ndarray | None:

@@ -11,8 +11,15 @@ from dataclasses import dataclass
 
 from hyperfit_ros.errors import InputError
 
-NOT_DATA = re.compile(r'\s*(#(?![A-Z/0]+[!?,;])|//|%|"?(total|sum|mean|average)\b)', re.I)
-"""Comments and summary rows. A spreadsheet's error, such as #N/A, is only a bad cell."""
+HEAD_LINES = 600
+"""Lines that show the format: room for a long preamble, and still only milliseconds of work."""
+NOT_DATA = re.compile(
+    r'\s*(#(?![A-Z/0]+[!?,;])|//|%|"?(total|sum|mean|average)\b)|.*?\b([A-Z]\w*):0\W+\3:1\b', re.I
+)
+"""Comments, summary rows, and headers such as ParaView's "Points:0", "Points:1".
+
+A spreadsheet's error, such as #N/A, is only a bad cell.
+"""
 # In order of preference when several read equally many numbers. None is any white space.
 _SEPARATORS = (';', '\t', '|', ',', None)
 _NO_VALUE = {'', 'na', 'n/a', '#n/a', 'null', 'none', '-', '--'}
@@ -68,6 +75,7 @@ class TableFormat:
     start: int
     """Index of the first line of numbers."""
     names: tuple[str, ...]
+    units: tuple[str, ...]
 
 
 def detect_format(lines: list[str]) -> TableFormat:
@@ -94,7 +102,8 @@ def detect_format(lines: list[str]) -> TableFormat:
         _refuse_split_decimals(columns, names)
     thousands = _thousands_mark(columns, ',.' if separator == ';' else ',')
     text_columns = tuple(column for column in range(width) if texts[column] == len(rows))
-    return TableFormat(separator, thousands, width, extent, text_columns, start, names)
+    units = _units(lines[header_line + 1 : start], separator, width) if names else ()
+    return TableFormat(separator, thousands, width, extent, text_columns, start, names, units)
 
 
 def _score(row: list[float | None]) -> float:
@@ -117,7 +126,8 @@ def _typical_rows(lines: list[str], separator: str | None) -> dict[int, list[flo
 
 def _is_short_row(line: str, separator: str | None, extent: int) -> bool:
     """Whether a line has all of a row's numbers, and differs only in what follows them."""
-    return filled([number(cell) for cell in split(line, separator)]) == list(range(extent))
+    numbers = filled([number(cell) for cell in split(line, separator)])
+    return numbers == list(range(extent)) and not NOT_DATA.match(line)
 
 
 def _header(
@@ -135,13 +145,22 @@ def _header(
                 names.pop()
             if len(names) > width and separator is None:
                 continue
-            if len(set(names) - {''}) < 2 or filled([number(name) for name in names]):
+            if len(set(names) - {''}) < 2 or filled([number(n) for n in names if ':' not in n]):
                 continue
             names_axes = all(re.search(f'{axis}(?![a-z])', line, re.I) for axis in 'xy')
             rank = (names_axes, extent <= len(names) <= width, len(set(names)))
             if rank >= best_rank and (rank[0] or rank[1]):
                 best, best_rank = (index, tuple((names + [''] * width)[:width])), rank
     return best
+
+
+def _units(lines: list[str], separator: str | None, width: int) -> tuple[str, ...]:
+    """Return the cells of a row of units, from the lines between the names and the numbers."""
+    for line in lines:
+        cells = [cell.strip().strip('()[]') for cell in split(line.strip('\n#% '), separator)]
+        if sum(map(bool, cells)) > 1 and len(cells) <= width:
+            return tuple(cells + [''] * (width - len(cells)))
+    return ()
 
 
 def _refuse_split_decimals(columns: list[tuple[str, ...]], names: tuple[str, ...]) -> None:

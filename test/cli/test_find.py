@@ -50,3 +50,8 @@ def test_balls_are_found_in_a_registered_cloud(hyperfit_json, tmp_path, shift):
 def test_real_scans_without_a_ball_give_none(hyperfit_json, data, radius):
     for path in (data / 'scans').glob('*.pcd'):
         assert hyperfit_json('find', path, '--radius', radius) == [], path.name
+
+
+def test_a_scan_in_millimetres_gets_a_hint(hyperfit, tmp_path):
+    np.save(tmp_path / 'scan.npy', 1000 * scan(CENTERS)[::4, ::8])
+    assert 'probably in millimetres' in hyperfit('find', tmp_path / 'scan.npy', '--radius', 0.15)

@@ -204,3 +204,93 @@ def test_real_pcd_files_load(data, name, shape):
     points = read_points(data / 'scans' / f'{name}.pcd').points
     assert points.shape == shape
     assert 0.5 < np.nanmedian(np.linalg.norm(points, axis=-1)) < 30
+
+
+def table(folder, header, values):
+    np.savetxt(folder / 'points.csv', values, '%.9g', ',', header=header, comments='')
+    return folder / 'points.csv'
+
+
+@pytest.mark.parametrize(
+    ('header', 'metres'),
+    [
+        ('X (ft),Y (ft),Z (ft)', 0.3048),
+        ('x,y,z\nmm,mm,mm', 0.001),
+        ('x,y,z\n[in],[in],[in]', 0.0254),
+        ('Easting [US ft],Northing [US ft],Elevation [US ft]', 1200 / 3937),
+    ],
+)
+def test_a_unit_in_the_header_or_below_it_is_converted(tmp_path, header, metres):
+    points = read_points(table(tmp_path, header, POINTS / metres)).points
+    np.testing.assert_allclose(points, POINTS, atol=1e-7)
+
+
+@pytest.mark.parametrize('stem', ['Points', 'Points_m_XYZ'])
+def test_paraviews_and_veloviews_columns_are_found(tmp_path, stem):
+    header = ','.join(f'"{name}:{axis}"' for name in ('Normals', stem) for axis in range(3))
+    path = table(tmp_path, header, np.hstack([POINTS / 7, POINTS]))
+    np.testing.assert_array_equal(read_points(path).points, POINTS)
+
+
+def test_point_numbers_are_not_taken_for_x(tmp_path):
+    numbers = 10 * (np.arange(120) // 4) + np.arange(120) % 4
+    with pytest.raises(InputError, match='row number.*--columns'):
+        read_points(table(tmp_path, '', np.column_stack([numbers, POINTS])))
+
+
+def test_a_mesh_gives_its_vertices_and_not_its_faces(tmp_path):
+    lines = [f'v {x} {y} {z}' for x, y, z in POINTS] + [
+        f'f {i} {i + 1} {i + 2}' for i in range(1, 60)
+    ]
+    (tmp_path / 'mesh.obj').write_text('\n'.join(lines))
+    np.testing.assert_array_equal(
+        read_points(tmp_path / 'mesh.obj').points, np.unique(POINTS, axis=0)
+    )
+
+
+def test_padding_of_no_bytes_in_a_pcd_is_passed_over(tmp_path):
+    header = 'FIELDS x y z _\nSIZE 4 4 4 1\nTYPE F F F U\nCOUNT 1 1 1 0\nWIDTH 120\nPOINTS 120\n'
+    body = POINTS.astype('<f4').tobytes()
+    (tmp_path / 'scan.pcd').write_bytes(f'{header}DATA binary\n'.encode() + body)
+    np.testing.assert_array_equal(read_points(tmp_path / 'scan.pcd').points, POINTS)
+
+
+QUARTER_TURN, SCANNER = np.array([[0, -1, 0], [1, 0, 0], [0, 0, 1]]), (10.0, 20.0, 1.5)
+
+
+def ptx(path):
+    pose = np.block([[QUARTER_TURN.T, np.zeros((3, 1))], [np.array([*SCANNER, 1])]])
+    rows = [[121], [1], SCANNER, *QUARTER_TURN.T, *pose, *WITH_INTENSITY, (0, 0, 0, 0.5)]
+    path.write_text('\n'.join(' '.join(map(str, row)) for row in rows))
+
+
+def e57(path):
+    pye57 = pytest.importorskip('pye57')
+    fields = {f'cartesian{axis}': POINTS[:, i].copy() for i, axis in enumerate('XYZ')}
+    with pye57.E57(str(path), mode='w') as file:
+        turn = np.array([1, 0, 0, 1]) / np.sqrt(2)
+        file.write_scan_raw(fields, rotation=turn, translation=np.array(SCANNER))
+
+
+@pytest.mark.parametrize('write', [ptx, e57])
+def test_a_survey_scan_comes_with_its_scanners_position(tmp_path, write):
+    write(path := tmp_path / f'scan.{write.__name__}')
+    cloud = read_points(path)
+    np.testing.assert_allclose(cloud.points, POINTS @ QUARTER_TURN.T + SCANNER, atol=1e-5)
+    assert cloud.viewpoint == SCANNER
+
+
+@pytest.mark.parametrize(
+    ('name', 'content', 'words'),
+    [
+        ('scan.vtp', b'1 2 3\n4 5 6\n', 'VTP file'),
+        ('scan.txt', b'<?xml version="1.0"?>\n1 2 3\n4 5 6\n', 'XML'),
+        ('scan.dat', b'\0\0\0\0\x80?' * 99, 'binary'),
+        ('scan.csv', b'\xef\xbb\xbf', 'no rows'),
+        ('scan.ptx', b'1 2 3\n4 5 6\n', 'cannot read'),
+    ],
+)
+def test_what_is_no_point_file_is_named(tmp_path, name, content, words):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(InputError, match=words):
+        read_points(tmp_path / name)

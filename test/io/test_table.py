@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from hyperfit_ros import InputError
+from hyperfit_ros.io import table_sources
 from hyperfit_ros.io.table import read_table
 from hyperfit_ros.limits import MAX_FILE_BYTES
 
@@ -119,9 +120,11 @@ def test_an_unknown_column_lists_the_names(read):
         table.index('4')
 
 
-def test_another_encoding_is_named(read):
-    with pytest.raises(InputError, match='save it as UTF-8'):
-        read(rows('{},{},{}\n'), 'utf-16')
+@pytest.mark.parametrize('encoding', ['utf-16', 'utf-16-le', 'utf-16-be', 'cp1252', 'utf-8-sig'])
+def test_any_common_encoding_is_read(read, encoding):
+    table = read('x (µT),y (µT),z (µT)\n' + rows('{},{},{}\r\n'), encoding)
+    assert table.names[0] == 'x (µT)'
+    np.testing.assert_array_equal(table.values, VALUES)
 
 
 def test_a_file_past_the_limit_is_refused_unread(tmp_path):
@@ -129,3 +132,9 @@ def test_a_file_past_the_limit_is_refused_unread(tmp_path):
         file.truncate(MAX_FILE_BYTES + 1)
     with pytest.raises(InputError, match='the limit is'):
         read_table(tmp_path / 'huge.csv')
+
+
+def test_too_many_rows_are_refused_before_any_is_parsed(read, monkeypatch):
+    monkeypatch.setattr(table_sources, 'MAX_ROWS', 100)
+    with pytest.raises(InputError, match='over the limit of 100 rows'):
+        read('no numbers here\n' * 2000)
