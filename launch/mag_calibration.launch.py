@@ -11,6 +11,11 @@ def generate_launch_description() -> LaunchDescription:
         'mag_calibration_node',
         'mag_calibration',
         'mag_calibration',
-        topics={'mag': 'imu/mag', 'mag_calibrated': 'imu/mag_calibrated'},
+        topics={
+            'mag': 'imu/mag',
+            'mag_calibrated': 'imu/mag_calibrated',
+            'imu': 'imu/data_raw',
+            'battery': 'battery_state',
+        },
         settings={setting.name: setting for setting in SETTINGS},
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -21,20 +21,20 @@ from hyperfit_ros.cli.common import (
     print_json,
 )
 from hyperfit_ros.cli.options import columns_option, option
+from hyperfit_ros.errors import FitError, InputError
 from hyperfit_ros.settings import FIELD_STRENGTH, Setting
 
 if TYPE_CHECKING:
-    import numpy as np
-
-    from hyperfit_ros.calibration.magnetometer import MagnetometerCalibration
-
-_SPANS_SHOWN = 5
+    from hyperfit_ros.calibration.magnetometer.compass import CompassLog
+    from hyperfit_ros.cli.mag_report import Result
 
 TOPIC = Setting('topic', str, 'The topic in a bag that has several with a MagneticField.')
+ROWS = Setting('rows', str, 'Take only the rows with this tag or instance number.')
+NO_GYRO = Setting('no_gyro', bool, 'Leave out the gyro.')
 EXPORT = Setting(
     'export',
     str,
-    "Print this program's parameters. An autopilot needs --unit, --frame and --raw.",
+    "Print this program's parameters. An autopilot needs its log, or --unit, --frame and --raw.",
     choices=('px4', 'ardupilot', 'madgwick'),
 )
 UNIT = Setting('unit', str, 'The unit of the samples.')
@@ -56,7 +56,9 @@ def _full_unit_name(name: str) -> str:
 @click.command('mag', cls=Command)
 @click.argument('source', type=INPUT, metavar='FILE|BAG')
 @columns_option
+@option(ROWS, 'VALUE')
 @option(TOPIC, 'T')
+@option(NO_GYRO)
 @option(replace(FIELD_STRENGTH, unit='the unit of the samples'), 'F')
 @click.option('--output', type=OUTPUT, metavar='FILE.yaml', help='Save a file that the node loads.')
 @option(EXPORT)
@@ -68,7 +70,9 @@ def _full_unit_name(name: str) -> str:
 def command(
     source: Path,
     columns: tuple[str, ...],
+    rows: str | None,
     topic: str | None,
+    no_gyro: bool,
     field_strength: float | None,
     output: Path | None,
     export: str | None,
@@ -78,13 +82,44 @@ def command(
     as_json: bool,
     plot: Path | None,
 ) -> None:
-    """Calibrate a magnetometer from a text log or a bag."""
-    from hyperfit_ros.calibration.magnetometer import calibrate_magnetometer, exports, units
+    """Calibrate a magnetometer from a table, a bag, or a PX4 or ArduPilot log.
+
+    A gyro and a current in the log are used too. With a gyro, ordinary motion is enough.
+    """
+    from hyperfit_ros.cli import mag_report
     from hyperfit_ros.io import mag_file
-    from hyperfit_ros.warmup import announcing
+    from hyperfit_ros.io.flight_logs import is_flight_log
 
     check_outputs(source, output, plot)
     stated = {'--unit': unit, '--frame': frame, '--raw': raw}
+    if not is_flight_log(source):
+        _require_stated(export, stated)
+    logs = _read(source, columns, rows, topic, no_gyro)
+    if any(log.slot is None for log in logs):
+        _require_stated(export, stated)
+    for log in logs:
+        note(mag_report.sources(log))
+    if logs[0].instance is not None:
+        unit = logs[0].unit
+    results = [_calibrate(log, field_strength, unit) for log in logs]
+    _require_any([result.reason for result in results], results)
+    if export:
+        _export(results, export, unit, frame)
+
+    first = next(result for result in results if result.calibration)
+    if output and first.calibration:
+        mag_file.save(output, first.calibration)
+        if len(results) > 1:
+            note(f'{output} holds compass {first.log.instance}; --rows picks another.')
+    if plot:
+        from hyperfit_ros.cli import mag_plot
+
+        with picture(plot, mag_plot.size(results)) as figure:
+            mag_plot.draw_results(figure, results)
+    _print(results, first, export, unit, as_json)
+
+
+def _require_stated(export: str | None, stated: Mapping[str, object]) -> None:
     if export in ('px4', 'ardupilot') and not all(stated.values()):
         missing = ', '.join(flag for flag, value in stated.items() if not value)
         raise click.UsageError(
@@ -92,72 +127,106 @@ def command(
             'autopilot had already calibrated, would give a wrong compass'
         )
 
-    with announcing(note):
-        samples = _read(source, columns, topic)
-        calibration = calibrate_magnetometer(samples, field_strength=field_strength)
-    parameters = None
-    if export:
-        parameters = exports.export(calibration, export, unit=unit, frame=frame, raw=raw)
-    if output:
-        mag_file.save(output, calibration)
-    if plot:
-        from hyperfit_ros.cli.mag_plot import draw
 
-        with picture(plot, (12, 7)) as figure:
-            draw(figure, samples, calibration)
-
-    if as_json:
-        print_json(mag_file.payload(calibration) | ({'export': parameters} if parameters else {}))
-    else:
-        # An export has standard output to itself, so that it can be redirected to a file.
-        click.echo('\n'.join(_verdict(calibration, unit)), err=bool(export))
-        if export and parameters:
-            click.echo(exports.export_text(export, parameters))
-    wrong_unit = unit and units.unit_mismatch(
-        unit, calibration.raw_strength, calibration.model == 'planar'
-    )
-    for warning in filter(None, [*calibration.warnings, wrong_unit]):
-        note(f'Warning: {warning}')
-
-
-def _read(source: Path, columns: tuple[str, ...], topic: str | None) -> np.ndarray:
+def _read(
+    source: Path, columns: tuple[str, ...], rows: str | None, topic: str | None, no_gyro: bool
+) -> list[CompassLog]:
     from hyperfit_ros.io.bags import is_bag
+    from hyperfit_ros.io.flight_logs import is_flight_log, read_flight_log
     from hyperfit_ros.io.mag_bag import read_bag
     from hyperfit_ros.io.mag_log import read_log
 
-    bag = is_bag(source)
-    if source.exists() and (columns if bag else topic):
-        raise click.UsageError('--columns is for text logs, and --topic for bags')
-    samples, origin = read_bag(source, topic) if bag else read_log(source, columns)
-    note(f'Read {len(samples):,} rows from {origin}.')
-    return samples
+    bag, flight = is_bag(source), is_flight_log(source)
+    if source.exists() and ((columns and (bag or flight)) or (rows if bag else topic)):
+        raise click.UsageError(
+            '--columns is for tables, --rows for tables and flight logs, and --topic for bags'
+        )
+    if bag:
+        logs = [read_bag(source, topic, with_gyro=not no_gyro)]
+    elif flight:
+        every = read_flight_log(source)
+        if not (logs := [log for log in every if rows in (None, str(log.instance))]):
+            numbers = ', '.join(str(log.instance) for log in every)
+            raise InputError(f'{source} has no compass {rows}; --rows takes one of {numbers}')
+    else:
+        logs = [read_log(source, columns, rows)]
+    return [replace(log, gyro=None) for log in logs] if no_gyro else logs
 
 
-def _verdict(calibration: MagnetometerCalibration, unit: str | None) -> Iterator[str]:
-    from hyperfit_ros.calibration.magnetometer.units import likely_unit
+def _calibrate(log: CompassLog, field_strength: float | None, unit: str | None) -> Result:
+    from hyperfit_ros.calibration.magnetometer.units import unit_mismatch
+    from hyperfit_ros.cli.mag_report import Result
+    from hyperfit_ros.warmup import announcing
 
-    def row(values: np.ndarray, form: str) -> str:
-        return ' '.join(f'{value:>12{form}}' for value in values)
-
-    planar = calibration.model == 'planar'
-    likely = likely_unit(calibration.raw_strength, planar)
-    hint = unit or (f'{likely}, or counts' if likely else 'counts, it seems')
-    deviations = calibration.covariance.diagonal() ** 0.5
-    yield f'Calibrated: {calibration.summary()}'
-    yield 'corrected = matrix @ (raw - offset)'
-    yield f'offset     {row(calibration.offset, ".6g")}   ({hint})'
-    yield f'  ± 1 σ    {row(deviations[:3], ".2g")}'
-    for title, values in zip(('matrix', '', ''), calibration.matrix, strict=True):
-        yield f'{title:11}{row(values, ".6g")}'
-    yield f'  ± 1 σ    at most {deviations[3:].max():.2g}'
-    if calibration.unobserved_axis is not None:
-        yield f'unobserved {row(calibration.unobserved_axis, ".3f")}   (axis left uncorrected)'
-    yield (
-        f'field      {calibration.field_strength:.5g}{" in the plane" if planar else ""}, '
-        f'norm spread {calibration.norm_spread:.1%}'
+    try:
+        with announcing(note):
+            calibration = replace(log, unit=unit or log.unit).calibrate(field_strength)
+    except FitError as error:
+        return Result(log, reason=str(error))
+    wrong_unit = unit and unit_mismatch(
+        unit, calibration.raw_strength, calibration.model == 'planar'
     )
-    counts = ', '.join(f'{count:,} {name}' for name, count in calibration.counts.items() if count)
-    yield f'rows       {counts}'
-    if spans := [f'{first:,}-{last:,}' for first, last in calibration.disturbed]:
-        more = f' and {len(spans) - _SPANS_SHOWN} more' if len(spans) > _SPANS_SHOWN else ''
-        yield f'disturbed  rows {"; ".join(spans[:_SPANS_SHOWN])}{more}'
+    warnings = [*calibration.warnings, *([wrong_unit] if wrong_unit else [])]
+    return Result(log, calibration, '', log.heading_residuals(calibration), warnings=warnings)
+
+
+def _require_any(reasons: list[str], results: list[Result]) -> None:
+    """Raise FitError if every compass has a reason for failing."""
+    if all(reasons):
+        named = [f'{each.title}: {reason}' for each, reason in zip(results, reasons, strict=True)]
+        raise FitError('\n'.join(named if len(named) > 1 else reasons))
+
+
+def _export(results: list[Result], consumer: str, unit: str | None, frame: str | None) -> None:
+    """Give each result its parameters. Without slots in a log, there is room for only one."""
+    from hyperfit_ros.calibration.magnetometer import exports
+
+    reasons = [result.reason for result in results]
+    for number, result in enumerate(results):
+        calibration, slot = result.calibration, result.log.slot
+        if calibration is None:
+            continue
+        if slot and consumer not in (slot.consumer, 'madgwick'):
+            raise click.UsageError(
+                f'this log is from {slot.consumer}: use --export {slot.consumer}'
+            )
+        try:
+            if slot and consumer == slot.consumer:
+                result.parameters, warnings = exports.export_to_slot(calibration, slot)
+                result.warnings += warnings
+            elif len(results) > 1:
+                raise click.UsageError('this export holds one compass: pick it with --rows')
+            else:
+                result.parameters = exports.export(
+                    calibration, consumer, unit=unit, frame=frame, raw=True
+                )
+        except FitError as error:
+            reasons[number] = str(error)
+            result.warnings.append(f'not exported: {error}')
+    _require_any(reasons, results)
+
+
+def _print(
+    results: list[Result], first: Result, export: str | None, unit: str | None, as_json: bool
+) -> None:
+    from hyperfit_ros.calibration.magnetometer.exports import export_text
+    from hyperfit_ros.cli import mag_report
+
+    parameters = {name: value for each in results for name, value in each.parameters.items()}
+    if slot := first.log.slot:
+        parameters |= slot.stale_motor_terms(parameters)
+    if as_json:
+        report = mag_report.as_dict(first) | ({'export': parameters} if parameters else {})
+        if first.log.instance is not None:
+            report['compasses'] = [mag_report.as_dict(each) for each in results]
+        print_json(report)
+    else:
+        # An export has standard output to itself, so that it can be redirected to a file.
+        texts = ('\n'.join(mag_report.describe(each, unit)) for each in results)
+        click.echo('\n\n'.join(texts), err=bool(export))
+        if export:
+            click.echo(export_text(export, parameters))
+    for result in results:
+        name = f'compass {result.log.instance}: ' if len(results) > 1 else ''
+        for warning in result.warnings:
+            note(f'Warning: {name}{warning}')

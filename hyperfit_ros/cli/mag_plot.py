@@ -1,4 +1,4 @@
-"""A magnetometer's samples before and after calibration."""
+"""A magnetometer's samples, or its headings, before and after calibration."""
 
 from __future__ import annotations
 
@@ -7,15 +7,63 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from hyperfit_ros.calibration.magnetometer import MagnetometerCalibration
+from hyperfit_ros.calibration.magnetometer.compass import CompassLog, HeadingResiduals
 from hyperfit_ros.calibration.magnetometer.thinning import evenly
+from hyperfit_ros.cli.mag_report import Result
 
 # More dots than this only hide each other.
 _DOTS = 5000
 _RAW, _CORRECTED, _LEFT_OUT = 'tab:orange', 'tab:blue', '0.65'
 
 
-def draw(figure: Figure, samples: np.ndarray, calibration: MagnetometerCalibration) -> None:
+def size(results: list[Result]) -> tuple[float, float]:
+    """Return the figure's size in inches."""
+    return 12, sum(3.5 if each.residuals else 7 for each in results if each.calibration)
+
+
+def draw_results(figure: Figure, results: list[Result]) -> None:
+    """Draw each compass's headings if a gyro can judge them, and else its samples."""
+    drawn = [(each, each.calibration) for each in results if each.calibration]
+    heights = [size([each])[1] for each, _ in drawn]
+    parts = figure.subfigures(len(drawn), squeeze=False, height_ratios=heights)[:, 0]
+    for part, (result, calibration) in zip(parts, drawn, strict=True):
+        if result.residuals:
+            _draw_headings(part, result.log, result.residuals)
+        else:
+            draw(part, result.log.samples, calibration, result.log.amperes)
+        name = '' if result.log.instance is None else f'{result.title}: '
+        part.suptitle(name + calibration.summary())
+
+
+def _draw_headings(figure: Figure, log: CompassLog, residuals: HeadingResiduals) -> None:
+    """Draw the heading residuals against time, and against the current if there is one."""
+    shown = evenly(np.arange(len(residuals.rows)), _DOTS)
+    rows, times, amperes = residuals.rows[shown], np.asarray(log.times), log.amperes
+    abscissae = {'time (s)': times[rows] - times[rows[0]]}
+    if amperes is not None:
+        abscissae['current (A)'] = amperes[rows]
+    widths = {'width_ratios': (2, 1)[: len(abscissae)]}
+    panels = figure.subplots(1, len(abscissae), sharey=True, squeeze=False, gridspec_kw=widths)[0]
+    for axes, (label, values) in zip(panels, abscissae.items(), strict=True):
+        for (name, rms), color in zip(residuals.rms().items(), (_RAW, _CORRECTED), strict=True):
+            angles = getattr(residuals, name)[shown]
+            axes.plot(
+                values, angles, '.', color=color, markersize=2, label=f'{name}: {rms:.1f}° RMS'
+            )
+        axes.set(xlabel=label)
+    panels[0].set(ylabel="heading less the gyro's (°)")
+    panels[0].legend(markerscale=5, ncol=2, loc='upper left')
+
+
+def draw(
+    figure: Figure,
+    samples: np.ndarray,
+    calibration: MagnetometerCalibration,
+    current: np.ndarray | None = None,
+) -> None:
     """Draw the samples from each side, in units of the field, and their norm over the log."""
+    if current is not None and calibration.motor is not None:
+        samples = samples - np.outer(current, calibration.motor[: samples.shape[1]])
     planes = [(0, 1), (0, 2), (1, 2)] if samples.shape[1] == 3 else [(0, 1)]
     grid = figure.add_gridspec(2, len(planes), height_ratios=(3, 2))
     used = samples[evenly(calibration.used, _DOTS)]

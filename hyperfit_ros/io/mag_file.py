@@ -12,14 +12,23 @@ from hyperfit_ros.errors import InputError
 from hyperfit_ros.io import calibration_file
 
 KIND = 'magnetometer'
-_FIGURES = ('direction_error_deg', 'norm_spread', 'coverage')
+# Each is null if it was not estimated, and files of the first release have none of them.
+_OPTIONAL = {
+    'motor': (3,),
+    'motor_error': (3,),
+    'peak_current': (),
+    'rotation': (3, 3),
+    'delay': (),
+    'gyro_bias': (3,),
+}
+_FIGURES = ('heading_error_deg', 'direction_error_deg', 'norm_spread', 'coverage')
 _SAVED = (
     'model',
     'offset',
     'matrix',
     'field_strength',
     'unobserved_axis',
-    'heading_error_deg',
+    *_OPTIONAL,
     *_FIGURES,
     'counts',
     'disturbed',
@@ -69,6 +78,10 @@ def _calibration(saved: dict[str, Any]) -> MagnetometerCalibration:
         details['warnings'] = tuple(text for text in saved['warnings'] if isinstance(text, str))
     except (KeyError, AttributeError, TypeError, ValueError, OverflowError):
         raise InputError('counts, disturbed or warnings is missing or malformed') from None
+    for name, shape in _OPTIONAL.items():
+        if saved.get(name) is not None:
+            values = _numbers(saved, name, shape)
+            details[name] = values if shape else float(values)
     covariance = _numbers(saved, 'covariance', (9, 9))
     return MagnetometerCalibration(model, offset, matrix, strength, covariance, axis, **details)
 

@@ -120,7 +120,7 @@ def spoil(
     """Add the faults of real logs. Return the log, and a mask of the `samples` left clean.
 
     A share `disturbed` of the samples gets an extra field, `strength` times the Earth's, in
-    `bursts` spells. `wild` rows are replaced by garbage, and `parked` rows are put in front.
+    `bursts` stretches. `wild` rows are replaced by garbage, and `parked` rows are put in front.
     """
     log, clean = samples.copy(), np.ones(len(samples), bool)
     slot = len(samples) // bursts

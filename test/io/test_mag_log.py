@@ -1,16 +1,24 @@
+import gzip
 import re
+from itertools import chain
 
 import numpy as np
 import pytest
+from openpyxl import Workbook
 
 from hyperfit_ros import FitError, InputError, calibrate_magnetometer
-from hyperfit_ros.io.mag_log import read_log
+from hyperfit_ros.io import mag_log
 from test.calibration.magnetometer.runs import record
 
 FIELD = np.round(record(count=200).log * 1e6, 2)
 TIME = np.arange(200) / 50
 NOISE = np.round(np.random.default_rng(0).normal(size=(200, 3)), 3)
 COLUMNS = {'t': TIME, 'm': FIELD, 'n': NOISE, 'o': NOISE[:, 0], 'f': FIELD[:, :2], '1': TIME * 0}
+
+
+def read_log(*arguments):
+    log = mag_log.read_log(*arguments)
+    return log.samples, log.name
 
 
 def write(folder, header, layout):
@@ -118,3 +126,129 @@ def test_a_real_log_of_arcs_and_a_disturbance_gives_no_full_model(data):
     except FitError:
         outcome = 'refused'
     assert outcome in ('refused', 'planar')
+
+
+def lines(form, *columns):
+    return [form.format(*row) for row in np.column_stack(columns).tolist()]
+
+
+def saved(folder, text, name='log.txt'):
+    (folder / name).write_bytes(text if isinstance(text, bytes) else '\n'.join(text).encode())
+    return folder / name
+
+
+@pytest.mark.parametrize(
+    ('header', 'time_unit', 'rate_unit', 'current_unit'),
+    [
+        ('t,mx,my,mz,gx,gy,gz,current', 1, 1, 1),
+        ('TimeUS,MagX,MagY,MagZ,GyrX,GyrY,GyrZ,Curr', 1e-6, 1, 1),
+        (
+            'time,mag_x,mag_y,mag_z,gyro_x (deg/s),gyro_y (deg/s),gyro_z (deg/s),I (mA)',
+            1e-3,
+            np.pi / 180,
+            1e-3,
+        ),
+        (
+            'stamp,Bx,By,Bz,angular_velocity.x,angular_velocity.y,angular_velocity.z,amps',
+            1e-9,
+            1,
+            1,
+        ),
+    ],
+)
+def test_time_gyro_and_current_come_in_si_units(
+    tmp_path, header, time_unit, rate_unit, current_unit
+):
+    columns = TIME / time_unit, FIELD, NOISE / rate_unit, (9 + TIME) / current_unit
+    log = mag_log.read_log(saved(tmp_path, [header, *lines(','.join(['{}'] * 8), *columns)]))
+    np.testing.assert_allclose(log.times, TIME)
+    np.testing.assert_allclose(log.gyro.values, NOISE)
+    np.testing.assert_allclose(log.amperes, 9 + TIME)
+
+
+@pytest.mark.parametrize('form', ['{},{{}},{{}},{{}}', '{}: {{}} {{}} {{}}', '{{}};{{}};{{}};{}'])
+@pytest.mark.parametrize('interleaved', [True, False])
+def test_the_magnetometers_rows_are_picked_by_their_tag(tmp_path, form, interleaved):
+    other, own = lines(form.format('ACC'), NOISE), lines(form.format('Mag'), FIELD)
+    mixed = (
+        chain.from_iterable(zip(other, other, own, strict=True)) if interleaved else other * 4 + own
+    )
+    path = saved(tmp_path, mixed)
+    np.testing.assert_array_equal(read_log(path)[0], FIELD)
+    np.testing.assert_array_equal(read_log(path, (), 'acc')[0][0], NOISE[0])
+
+
+def test_rows_tagged_as_a_gyro_are_the_gyro(tmp_path):
+    rows = lines('GYR,{},{},{},{}', TIME, NOISE) + lines('MAG,{},{},{},{}', TIME, FIELD)
+    log = mag_log.read_log(saved(tmp_path, rows))
+    np.testing.assert_array_equal(log.samples, FIELD)
+    np.testing.assert_array_equal(log.gyro.values, NOISE)
+
+
+@pytest.mark.parametrize(
+    ('header', 'first', 'second'),
+    [('I,MagX,MagY,MagZ', '0', '1'), ('', '0', '1'), ('', 'left', 'right'), ('', 'MAG1', 'MAG2')],
+)
+def test_interleaved_compasses_ask_for_rows(tmp_path, header, first, second):
+    both = lines(first + ',{},{},{}', FIELD + 20), lines(second + ',{},{},{}', FIELD)
+    path = saved(tmp_path, [header, *chain.from_iterable(zip(*both, strict=True))])
+    with pytest.raises(InputError, match='--rows'):
+        read_log(path)
+    np.testing.assert_array_equal(read_log(path, (), second)[0], FIELD)
+    with pytest.raises(InputError, match='--rows'):
+        read_log(path, (), '7')
+
+
+def test_a_state_in_each_row_is_no_second_compass(tmp_path):
+    rows = lines('{},{},{},parked,3', FIELD[:50]) + lines('{},{},{},moving,2', FIELD[50:])
+    np.testing.assert_array_equal(
+        read_log(saved(tmp_path, ['x,y,z,state,accuracy', *rows]))[0], FIELD
+    )
+
+
+def test_counts_printed_unsigned_are_read_signed(tmp_path, caplog):
+    counts = np.round(10 * FIELD)
+    np.testing.assert_array_equal(
+        read_log(saved(tmp_path, lines('{},{},{}', counts % 2**16)))[0], counts
+    )
+    assert '16-bit' in caplog.text
+    centred = read_log(saved(tmp_path, lines('{},{},{}', counts + 2**15)))[0]
+    np.testing.assert_array_equal(centred, counts + 2**15)
+
+
+def spreadsheet(path):
+    book = Workbook()
+    for row in [['Compass run'], ['mx', 'my', 'mz'], *FIELD.tolist()]:
+        book.active.append(row)
+    book.save(path)
+
+
+ECHO = 'header:\n  frame_id: imu\nmagnetic_field:\n  x: {}\n  y: {}\n  z: {}\n---'
+PLAIN = '\n'.join(lines('{},{},{}', FIELD)).encode()
+
+
+@pytest.mark.parametrize(
+    ('name', 'content'),
+    [
+        ('monitor.txt', lines('12:00:01.250 -> {},{},{}', FIELD)),
+        ('terminal.log', lines('[2024-05-01 12:00:01.250] {} {} {}', FIELD)),
+        ('boot.txt', b'\x80\xe0rl\0l\x9c\x9e|\n' + PLAIN),
+        ('powershell.txt', PLAIN.decode().encode('utf-16')),
+        ('echo.txt', [*lines(ECHO, FIELD), 'header: [']),
+        ('log.jsonl', lines('{{"mag": {{"x": {}, "y": {}, "z": {}}}, "ok": true}}', FIELD)),
+        ('log.json', ['[', ','.join(lines('{{"mag": [{}, {}, {}]}}', FIELD)), ']']),
+        ('log.csv.gz', gzip.compress(PLAIN)),
+        ('log.npy', lambda path: np.save(path, FIELD)),
+        ('log.xlsx', spreadsheet),
+    ],
+    ids=lambda value: value if isinstance(value, str) else '',
+)
+def test_other_formats_give_the_same_samples(tmp_path, name, content):
+    content(tmp_path / name) if callable(content) else saved(tmp_path, content, name)
+    np.testing.assert_array_equal(read_log(tmp_path / name)[0], FIELD)
+
+
+@pytest.mark.parametrize('name', ['log.gz', 'log.xlsx', 'log.npy'])
+def test_a_file_that_is_not_what_its_suffix_says_is_named(tmp_path, name):
+    with pytest.raises(InputError, match='cannot read'):
+        read_log(saved(tmp_path, PLAIN, name))

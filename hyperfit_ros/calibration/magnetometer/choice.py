@@ -8,6 +8,7 @@ from contextlib import suppress
 import numpy as np
 
 from hyperfit_ros.calibration.magnetometer import coverage
+from hyperfit_ros.calibration.magnetometer.iron_change import IronChanged
 from hyperfit_ros.calibration.magnetometer.models import (
     SupportedModel,
     UnsupportedModel,
@@ -28,14 +29,14 @@ WHOLE_RING = 0.9
 
 
 def choose(
-    samples: np.ndarray, numbers: np.ndarray, init: MagnetometerCalibration | None
+    samples: np.ndarray, numbers: np.ndarray, init: MagnetometerCalibration | None = None
 ) -> SupportedModel:
     """Return the best supported model, at the first size of field that has one."""
     refusals: list[UnsupportedModel] = []
     starts = []
     for start in starting_sets(samples):
         starts.append(start)
-        if init and init.surface and init.model == 'full':
+        if init and init.surface and init.surface.fit and init.model == 'full':
             with suppress(FitError):
                 warm = examine(samples, numbers, start, fit_surface('full', start, init.surface))
                 if warm.error_deg <= GOOD_ERROR_DEG:
@@ -53,16 +54,24 @@ def choose(
             if any(refusal.stage == UnsupportedModel.CHANGED for refusal in refusals):
                 break
         if candidates:
-            best = min(candidates, key=_rank)
-            if best.error_deg <= MAX_ERROR_DEG:
-                return best
-            directions = best.surface.locate(samples[best.rows[best.used]])[0]
-            message = (
-                f'too little coverage for this noise: directions would be off by about '
-                f'{best.error_deg:.0f}°; {advice(directions)}'
-            )
-            refusals.append(UnsupportedModel(message, UnsupportedModel.IMPRECISE, best.surface))
+            try:
+                return require_precision(min(candidates, key=_rank), samples)
+            except UnsupportedModel as refusal:
+                refusals.append(refusal)
     raise _explain(refusals, starts[0] if starts else samples)
+
+
+def require_precision(best: SupportedModel, samples: np.ndarray) -> SupportedModel:
+    """Return the model, or refuse it for its expected error."""
+    if best.error_deg <= MAX_ERROR_DEG:
+        return best
+    directions = best.surface.locate(samples[best.rows[best.used]])[0]
+    raise UnsupportedModel(
+        f'too little coverage for this noise: directions would be off by about '
+        f'{best.error_deg:.0f}°; {advice(directions)}',
+        UnsupportedModel.IMPRECISE,
+        best.surface,
+    )
 
 
 def _rank(candidate: SupportedModel) -> tuple[bool, float]:
@@ -107,6 +116,8 @@ def _candidates(
             refusals.append(refusal)
             if refusal.stage == UnsupportedModel.CHANGED:
                 return
+        except IronChanged:
+            raise
         except FitError:
             continue  # The fit's own reasons speak of shapes, not of how to turn a sensor.
         else:

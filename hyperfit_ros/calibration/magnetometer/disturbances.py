@@ -19,6 +19,8 @@ SWITCH_COST = 8.0
 # Share of a ring's samples that sets its height. It is just under half, so that either side of a
 # step in the middle of the run can be the undisturbed one.
 TRUSTED_SHARE = 0.45
+# A stretch whose squared residuals average no more than this, in variances, fits like the rest.
+HARMLESS_SQUARES = 2.0
 # Residuals beyond so many deviations are glitches.
 GLITCH_SCORE = 4.0
 
@@ -34,17 +36,38 @@ def disturbed(samples: np.ndarray, surface: Surface) -> np.ndarray:
         # A vehicle that rocks moves its samples along the sphere: outwards as they rise or sink.
         calm = np.maximum(squares, levels) < 9
         rocking = heights[calm] @ residuals[calm] / (heights[calm] @ heights[calm] + 1e-12)
+        in_plane = squares
         squares = np.maximum(((residuals - rocking * heights) / noise) ** 2, levels)
+        mask = stretches(squares)
+        # A change along the axis alone leaves the ring, and so the headings, as they were.
+        for start, stop in runs(mask):
+            mask[start:stop] = np.minimum(in_plane[start:stop], 9).mean() > HARMLESS_SQUARES
+        squares = np.where(mask, squares, in_plane)
+    else:
+        mask = stretches(squares)
+    rest = np.flatnonzero(~mask & (squares < GLITCH_SCORE**2))
+    return with_steps(mask, rest, residuals[rest], slopes[rest], len(surface.axes))
+
+
+def stretches(squares: np.ndarray) -> np.ndarray:
+    """Mark the stretches of large residuals, given their squares in variances, in time order."""
     # Clean: Gaussian, with glitches. Disturbed: Cauchy, three deviations wide.
     gaussian = np.exp(-squares / 2) / np.sqrt(2 * np.pi)
     odds = -np.log(GLITCH_SHARE + (1 - GLITCH_SHARE) * gaussian * np.pi * (3 + squares / 3))
-    mask = _widened(
-        _bridged(_viterbi_pass(odds) + _viterbi_pass(odds[::-1])[::-1] - odds > 0), squares
-    )
-    rest = np.flatnonzero(~mask & (squares < GLITCH_SCORE**2))
-    step = shifted(residuals[rest], slopes[rest], len(surface.axes))
-    for start, stop in runs(step):
-        mask[rest[start] : rest[stop - 1] + 1] = True
+    sums = np.cumsum(odds)
+    # Most runs have no stretch whose evidence would pay for a switch.
+    if np.max(sums - np.minimum.accumulate(np.minimum(sums, 0)), initial=0) < SWITCH_COST:
+        return np.zeros(len(squares), bool)
+    both_ways = _viterbi_pass(odds) + _viterbi_pass(odds[::-1])[::-1] - odds
+    return _widened(_bridged(both_ways > 0), squares)
+
+
+def with_steps(
+    mask: np.ndarray, rows: np.ndarray, residuals: np.ndarray, slopes: np.ndarray, dimension: int
+) -> np.ndarray:
+    """Also mark the lesser side of a step in the offset. Each residual belongs to one of `rows`."""
+    for start, stop in runs(shifted(residuals, slopes, dimension)):
+        mask[rows[start] : rows[stop - 1] + 1] = True
     return mask
 
 

@@ -5,16 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from hyperfit_ros.calibration.magnetometer import units
+from hyperfit_ros.calibration.magnetometer.autopilots import SLOTS, Correction, Slot
+from hyperfit_ros.calibration.magnetometer.orientations import TOLERANCE_DEG, degrees_between
 from hyperfit_ros.calibration.magnetometer.result import MagnetometerCalibration
 from hyperfit_ros.errors import FitError
 
 # Signs that take a vector into the forward-right-down frame of an autopilot.
 _TO_FRD = {'flu': np.array([1.0, -1.0, -1.0]), 'frd': np.ones(3)}
-# For offsets, diagonal and off-diagonal: the names, and the autopilot's offset for one tesla.
-_AUTOPILOTS = {
-    'px4': (('CAL_MAG0_{}OFF', 'CAL_MAG0_{}SCALE', 'CAL_MAG0_{}ODIAG'), 1e4),
-    'ardupilot': (('COMPASS_OFS_{}', 'COMPASS_DIA_{}', 'COMPASS_ODI_{}'), -1e7),
-}
 # A matrix with a larger gain converts units, which an autopilot must not do again.
 _LARGEST_GAIN = 2.0
 
@@ -30,46 +27,74 @@ def export(
     """Return the parameters of 'px4', 'ardupilot' or 'madgwick', by name.
 
     An autopilot needs the samples' `unit`, their `frame` ('flu' or 'frd'), and your word that
-    they were `raw`: its telemetry is usually calibrated already.
+    they were `raw`: its telemetry is usually calibrated already. With a `unit`, Madgwick's
+    bias is in tesla.
     """
     if consumer == 'madgwick':
-        return _by_axis('mag_bias_{}', calibration.offset, 'xyz')
-    if consumer not in _AUTOPILOTS:
+        tesla = units.TESLA_PER_UNIT[units.unit_named(unit)] if unit else 1.0
+        biases = zip('xyz', calibration.offset * tesla, strict=True)
+        return {f'mag_bias_{axis}': float(f'{value:.12g}') + 0.0 for axis, value in biases}
+    if consumer not in SLOTS:
         raise ValueError(f'expected the consumer px4, ardupilot or madgwick, got {consumer!r}')
     if unit is None or frame not in _TO_FRD or not raw:
         raise ValueError(f"an export to {consumer} needs unit, frame ('flu' or 'frd') and raw=True")
-    unit = units.unit_named(unit)
+    turn = np.diag(_TO_FRD[str(frame)])
+    return _parameters(calibration, SLOTS[consumer](), units.unit_named(unit), turn)
+
+
+def export_to_slot(
+    calibration: MagnetometerCalibration, slot: Slot
+) -> tuple[dict[str, float], list[str]]:
+    """Return the parameters for a compass of a flight log, and warnings about them."""
+    orientation: dict[str, float] = {}
+    turn, warnings = np.eye(3), []
+    measured, configured = calibration.rotation, slot.mounting
+    if measured is None or configured is None:
+        warnings.append('the orientation could not be checked, and is left as it is')
+    elif (error := degrees_between(measured, configured)) > TOLERANCE_DEG:
+        wrong = f'the compass is turned by {error:.0f}° from its configured orientation'
+        if change := slot.reoriented(measured):
+            orientation, turn = change
+            warnings.append(f'{wrong}; the export sets {next(iter(orientation))}')
+        else:
+            raise FitError(
+                f'{wrong}, and it is internal or no standard orientation fits: '
+                "correct the board's orientation or the mount first"
+            )
+    return orientation | _parameters(calibration, slot, slot.unit, turn), warnings
+
+
+def _parameters(
+    calibration: MagnetometerCalibration, slot: Slot, unit: str, turn: np.ndarray
+) -> dict[str, float]:
+    """`turn` takes the samples into the axes in which the autopilot calibrates."""
     if calibration.model == 'planar':
         raise FitError(
             'a planar calibration cannot go to an autopilot, which uses all three axes: '
-            'turn the vehicle about all of them'
+            'tilt the vehicle too, and log its gyro'
         )
     if wrong_unit := units.unit_mismatch(unit, calibration.raw_strength):
         raise FitError(wrong_unit)
-
-    (offsets, diagonal, off_diagonal), per_tesla = _AUTOPILOTS[consumer]
-    signs = _TO_FRD[str(frame)]
-    matrix = calibration.matrix * np.outer(signs, signs)
+    matrix = turn @ calibration.matrix @ turn.T
     gain = calibration.field_strength / calibration.raw_strength
     if not 1 / _LARGEST_GAIN < gain < _LARGEST_GAIN:
         matrix = matrix / gain
-    return {
-        **_by_axis(offsets, signs * calibration.offset * units.TESLA_PER_UNIT[unit] * per_tesla),
-        **_by_axis(diagonal, np.diag(matrix)),
-        **_by_axis(off_diagonal, matrix[np.triu_indices(3, 1)]),
-        **({'COMPASS_SCALE': 1.0} if consumer == 'ardupilot' else {}),
-    }
+    convert = turn * units.TESLA_PER_UNIT[unit] / units.TESLA_PER_UNIT[slot.unit]
+    motor = calibration.motor
+    if motor is not None:  # An autopilot counts what is drawn as positive, and ROS as negative.
+        motor = convert @ motor * np.sign(calibration.peak_current or 1)
+    return slot.parameters(Correction(convert @ calibration.offset, matrix, motor))
 
 
 def export_text(consumer: str, parameters: dict[str, float]) -> str:
     """Write parameters for PX4's shell, an ArduPilot .param file, or a ROS parameter file."""
     if consumer == 'px4':
-        lines = [f'param set {name} {value:.7g}' for name, value in parameters.items()]
+        lines = [f'param set {name} {_number(value)}' for name, value in parameters.items()]
     elif consumer == 'ardupilot':
-        lines = [f'{name},{value:.7g}' for name, value in parameters.items()]
+        lines = [f'{name},{_number(value)}' for name, value in parameters.items()]
     else:
         lines = [
-            '# Hard iron only, in the unit of the samples. To correct soft iron too, leave these',
+            '# Hard iron only. To correct soft iron too, leave these',
             "# at zero and remap the filter's imu/mag to imu/mag_calibrated.",
             '/**:',
             '  ros__parameters:',
@@ -79,7 +104,6 @@ def export_text(consumer: str, parameters: dict[str, float]) -> str:
     return '\n'.join(lines)
 
 
-def _by_axis(pattern: str, values: np.ndarray, axes: str = 'XYZ') -> dict[str, float]:
-    """Name three values, without the last digits that a change of unit leaves."""
-    named = zip(axes, values, strict=True)
-    return {pattern.format(axis): float(f'{value:.12g}') + 0.0 for axis, value in named}
+def _number(value: float) -> str:
+    """A device id has up to eight digits, and must keep them all."""
+    return str(value) if isinstance(value, int) else f'{value:.7g}'

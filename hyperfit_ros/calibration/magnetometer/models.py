@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hyperfit_ros.calibration.magnetometer import coverage, disturbances, uncertainty
+from hyperfit_ros.calibration.magnetometer.iron_change import check_iron
 from hyperfit_ros.calibration.magnetometer.surface import Surface, fit_surface, thinnest_slab
 from hyperfit_ros.calibration.magnetometer.thinning import (
     MIN_SAMPLES,
@@ -65,7 +66,9 @@ class SupportedModel:
 
     @property
     def error_deg(self) -> float:
-        return float(np.degrees(uncertainty.direction_error(self.covariance)))
+        return float(
+            np.degrees(uncertainty.direction_error(self.covariance, len(self.surface.axes)))
+        )
 
 
 def examine(
@@ -80,8 +83,11 @@ def examine(
     moving = samples[rows]
     disturbed = disturbances.disturbed(moving, surface)
     for _ in range(_ROUNDS):
+        earlier, before = surface, disturbed
         surface = _refit(evenly(moving[~disturbed], _ROUND_SAMPLES), surface)
-        before, disturbed = disturbed, disturbances.disturbed(moving, surface)
+        if not disturbed.any() and surface.is_close_to(earlier):
+            break
+        disturbed = disturbances.disturbed(moving, surface)
         if np.mean(before != disturbed) < 0.005:
             break
     if len(moving) > _ROUND_SAMPLES or np.any(before != disturbed):
@@ -101,20 +107,29 @@ def examine(
         # A sphere also misfits where there is soft iron, which only more coverage can tell.
         if surface.model == 'offset' or not _is_covered(everywhere, surface):
             raise _uncovered(everywhere, surface)
-        first, last = numbers[rows[disturbed][[0, -1]]]
-        size = np.sqrt(2) * np.quantile(misfit[disturbed], 0.75)
-        raise UnsupportedModel(
-            f'the field changed during the run: {share:.0%} of it, between rows '
-            f'{first} and {last}, is disturbed by about {size:.0%} and inconsistent with the '
-            'rest; keep motors and currents in one state, move away from iron, and record again',
-            UnsupportedModel.CHANGED if size < LARGEST_STEP else UnsupportedModel.IMPRECISE,
-            surface,
-        )
+        raise changed_field(float(share), numbers[rows[disturbed]], misfit[disturbed], surface)
     directions = surface.locate(evenly(moving[used], _ROUND_SAMPLES))[0]
     if not _is_covered(directions, surface, suspect=share > 0.02):
         raise _uncovered(directions, surface)
+    if disturbed.any():
+        directions, lengths = surface.locate(moving)
+        check_iron(directions * lengths[:, None], numbers[rows], disturbed)
     covariance = uncertainty.parameter_covariance(moving[used], surface)
     return SupportedModel(surface, rows, disturbed, used, covariance)
+
+
+def changed_field(
+    share: float, numbers: np.ndarray, misfit: np.ndarray, surface: Surface | None = None
+) -> UnsupportedModel:
+    """Return the refusal of a run with so large a share disturbed: these rows, with this misfit."""
+    size = np.sqrt(2) * np.quantile(np.abs(misfit), 0.75)
+    return UnsupportedModel(
+        f'the field changed during the run: {share:.0%} of it, between rows {numbers[0]} and '
+        f'{numbers[-1]}, is disturbed by about {size:.0%} and inconsistent with the rest; the iron '
+        'changed, or motors or steel were near: log the current or keep it steady, and try again',
+        UnsupportedModel.CHANGED if size < LARGEST_STEP else UnsupportedModel.IMPRECISE,
+        surface,
+    )
 
 
 def advice(directions: np.ndarray) -> str:

@@ -18,6 +18,8 @@ LEAST_EVIDENCE = 60.0
 # An offset that may switch at every block explains two thirds of any smooth misfit. So it is
 # preferred to a single span only if it leaves less than this share of the sum of squares.
 SWITCHING_RATIO = 0.2
+# A twentieth of a sample holds the part of a shift that a short span cannot see.
+_RIDGE = 0.05
 _BLOCKS, _BLOCK_ROWS, _SPAN_ENDS = 288, 6, 48
 
 
@@ -32,6 +34,8 @@ def shifted(residuals: np.ndarray, slopes: np.ndarray, dimension: int) -> np.nda
         return np.zeros(count, bool)
     block_of = np.arange(count) * blocks // count
     run = _TwoOffsetModel(residuals, slopes, dimension, block_of)
+    if not run.blocks_disagree():
+        return np.zeros(count, bool)
     ends = min(blocks, _SPAN_ENDS)
     first, last = np.array(np.triu_indices(ends, 1)) * blocks // ends
     spans = (np.arange(blocks) >= first[:, None]) & (np.arange(blocks) < last[:, None])
@@ -71,18 +75,28 @@ class _TwoOffsetModel:
         self.inverse = np.linalg.pinv(slopes.T @ slopes)
         self.residuals = residuals - slopes @ (self.inverse @ (slopes.T @ residuals))
         terms = np.column_stack([slopes, self.residuals])
-        pieces = np.split(terms, np.flatnonzero(np.diff(block_of)) + 1)
-        self.sums = np.array([piece[:, :k].T @ piece for piece in pieces])
+        starts = np.flatnonzero(np.diff(block_of, prepend=-1))
+        self.sums = np.add.reduceat(terms[:, :k, None] * terms[:, None], starts)
         self.k = k
+
+    def blocks_disagree(self) -> bool:
+        """Tell whether an offset for each block explains more than it would of noise.
+
+        Any step that could be reported does, so most runs need no search.
+        """
+        informations, pulls = self.sums[:, :, : self.k], self.sums[:, :, -1:]
+        inverses = np.linalg.inv(informations + _RIDGE * np.eye(self.k))
+        freedom = np.sum(inverses * informations)
+        score = np.sum(pulls * (inverses @ pulls)) / np.mean(self.residuals**2)
+        return bool(score > freedom + 2 * np.sqrt(2 * freedom))
 
     def solve(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each labelling of the blocks, return the squares explained, δ and θ."""
         sums = np.tensordot(labels.astype(float), self.sums, 1)
         cross, pull = sums[:, :, :-1], sums[:, :, -1:]
         absorbed = cross @ self.inverse
-        # The ridge, a twentieth of a sample, holds the part of δ that a short span cannot see.
         information = cross[:, :, : self.k] - absorbed @ cross.transpose(0, 2, 1)
-        shifts = np.linalg.solve(information + 0.05 * np.eye(self.k), pull)
+        shifts = np.linalg.solve(information + _RIDGE * np.eye(self.k), pull)
         return (shifts * pull).sum(axis=(1, 2)), shifts[..., 0], -(shifts * absorbed).sum(axis=1)
 
     def relabel(self, labels: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from itertools import combinations
 from typing import Any
 
@@ -28,7 +28,7 @@ class Surface:
     """Standard deviation of the residuals, as a share of `radius`."""
     fit: Any
 
-    @property
+    @cached_property
     def radius(self) -> float:
         return float(np.linalg.det(self.shape) ** (1 / len(self.shape)))
 
@@ -37,6 +37,11 @@ class Surface:
         """A planar surface's normal, with its largest component positive."""
         normal = np.cross(self.axes[0], self.axes[1])
         return normal * np.sign(normal[np.abs(normal).argmax()]) + 0.0
+
+    def is_close_to(self, other: Surface) -> bool:
+        """Tell whether another fit differs by well under the noise, in place, shape and noise."""
+        moved = np.abs(np.r_[self.center - other.center, (self.shape - other.shape).ravel()]).max()
+        return bool(max(moved / self.radius, abs(self.noise - other.noise)) < self.noise / 4)
 
     def locate(self, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the corrected samples' unit directions (n, k), and their lengths in radii."""

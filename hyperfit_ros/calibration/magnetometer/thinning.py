@@ -51,9 +51,10 @@ def starting_sets(samples: np.ndarray) -> Iterator[np.ndarray]:
         size = np.median(beyond)
         near = np.flatnonzero(distances <= 8 * size)
         grid = np.floor(4 * centred[near] / size + 32.5).astype(int)
-        labels = np.ravel_multi_index(tuple(grid.T), (65, 65, 65))
-        counts = np.bincount(labels)
-        fullest = np.sort(counts[counts > 0])[::-1]
+        _, labels, counts = np.unique(
+            grid @ [65**2, 65, 1], return_inverse=True, return_counts=True
+        )
+        fullest = np.sort(counts)[::-1]
         cap = max(2, fullest[min(RESTING_CELLS, len(fullest) // 2)])
         yield samples[evenly(near[capped(labels, cap)], START_SAMPLES)]
         beyond = beyond[beyond > 4 * size]

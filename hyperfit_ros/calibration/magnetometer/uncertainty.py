@@ -12,15 +12,26 @@ from hyperfit_ros.calibration.magnetometer.surface import Surface, design, disto
 
 # Size of each of the five soft-iron terms in an ordinary installation: an axis ratio of 1.1.
 TYPICAL_SOFT_IRON = 0.035
+# Field of the motors at the highest current of a run, as a share of the Earth's.
+TYPICAL_MOTOR = 0.5
+# A misfit that is smooth in time has a cause, such as a current or a place that goes with the
+# attitude, and more samples do not average it away. Each parameter is taken to have absorbed this
+# share of the variance that is still visible.
+ABSORBED_MISFIT = 0.1
 # Share of the samples that might be stray points which the surface bent to meet.
 STRAY_SHARE = 0.03
 
 
-def direction_error(covariance: np.ndarray) -> float:
-    """Return the RMS turn of a corrected direction, over all directions, in radians."""
-    k = 2 if len(covariance) == 5 else 3
+def direction_error(covariance: np.ndarray, k: int) -> float:
+    """Return the RMS turn of a corrected direction, over all in k dimensions, in radians."""
     variances = np.diag(covariance)
-    return float(np.sqrt(variances[:k].sum() * (k - 1) / k + variances[k + 1 :].sum() / (k + 2)))
+    stretches = variances[k + 1 : _shape_unknowns(k)].sum()
+    shifts = variances.sum() - variances[k] - stretches  # δ, and the motor term if there is one
+    return float(np.sqrt(shifts * (k - 1) / k + stretches / (k + 2)))
+
+
+def _shape_unknowns(k: int) -> int:
+    return k + len(distortion_basis(k))
 
 
 def leverage(directions: np.ndarray, surface: Surface) -> float:
@@ -40,14 +51,24 @@ def leverage(directions: np.ndarray, surface: Surface) -> float:
         information -= 1.5 * change.T @ change / len(kept)
     if np.linalg.eigvalsh(information)[0] <= 1e-12:
         return np.inf
-    return direction_error(np.linalg.inv(information))
+    return direction_error(np.linalg.inv(information), directions.shape[1])
 
 
-def parameter_covariance(samples: np.ndarray, surface: Surface) -> np.ndarray:
-    """Return the covariance of (δ, E), with the soft iron that an offset model leaves in."""
+def parameter_covariance(
+    samples: np.ndarray, surface: Surface, load: np.ndarray | None = None
+) -> np.ndarray:
+    """Return the covariance of (δ, E), with the soft iron that an offset model leaves in.
+
+    With a `load` at each sample, the change of δ per unit of it follows them.
+    """
     residuals, slopes = surface.linearise(samples)
-    fitted, ignored = np.hsplit(slopes, [surface.parameters])
-    inverse = np.linalg.inv(fitted.T @ fitted)
+    k, shape_unknowns = len(surface.axes), slopes.shape[1]
+    if load is not None:
+        slopes = np.hstack([slopes, slopes[:, :k] * load[:, None]])
+    is_fitted = np.ones(slopes.shape[1], bool)
+    is_fitted[surface.parameters : shape_unknowns] = False
+    fitted, ignored = slopes[:, is_fitted], slopes[:, ~is_fitted]
+    inverse = np.linalg.pinv(fitted.T @ fitted, 1e-13, hermitian=True)
     # Residuals that follow each other in time are fewer samples than they seem.
     length = correlation_length(residuals)
     # The fit absorbs the slowest part of the errors, so the residuals understate the correlation.
@@ -55,21 +76,56 @@ def parameter_covariance(samples: np.ndarray, surface: Surface) -> np.ndarray:
     if surface.model != 'planar':
         length = 2 * length - 1
     independent = len(samples) / length
-    spare = max(independent - surface.parameters, independent / 4)
+    spare = max(independent - len(inverse), independent / 4)
     variance = max(np.mean(residuals**2), surface.noise**2)
+    uncertain = variance / spare
+    if surface.model != 'planar':
+        uncertain += smooth_variance(residuals) * ABSORBED_MISFIT
     # The least-squares step that these residuals would still cause counts as an error too.
-    pull = inverse @ fitted.T @ residuals
-    covariance = inverse * variance * len(samples) / spare + np.outer(pull, pull)
+    pull = inverse @ (residuals @ fitted)
+    covariance = np.zeros((len(is_fitted), len(is_fitted)))
+    covariance[np.ix_(is_fitted, is_fitted)] = inverse * len(samples) * uncertain + np.outer(
+        pull, pull
+    )
     if surface.model != 'offset':
         return covariance
-    aliasing = inverse @ fitted.T @ ignored
-    visible = ignored - fitted @ aliasing
+    response = np.zeros((len(is_fitted), 5))
+    response[is_fitted], response[~is_fitted] = -inverse @ fitted.T @ ignored, np.eye(5)
+    visible = slopes @ response
     explained = visible @ np.linalg.lstsq(visible, residuals, rcond=None)[0]
     evident = (explained @ explained - 5 * variance) / np.sum(visible**2)
-    response = np.vstack([-aliasing, np.eye(5)])
-    return np.pad(covariance, (0, 5)) + (TYPICAL_SOFT_IRON**2 + max(evident, 0)) * (
-        response @ response.T
-    )
+    return covariance + (TYPICAL_SOFT_IRON**2 + max(evident, 0)) * (response @ response.T)
+
+
+def smooth_variance(residuals: np.ndarray) -> float:
+    """Return the variance that successive residuals share, beyond what chance gives."""
+    products = residuals[1:] * residuals[:-1]
+    return max(float(products.mean() - 3 * products.std() / np.sqrt(len(products))), 0.0)
+
+
+def at_load(covariance: np.ndarray, surface: Surface, load: float) -> np.ndarray:
+    """Return the covariance of (δ, E) at one load, from one that includes the motor term."""
+    k = len(surface.axes)
+    jacobian = np.eye(len(covariance))[:-k]
+    jacobian[:k, -k:] = load * np.eye(k)
+    return jacobian @ covariance @ jacobian.T
+
+
+def motor_error(covariance: np.ndarray, surface: Surface) -> np.ndarray:
+    """Return the deviations of the motor term in the samples' unit and axes, per unit of load."""
+    k, jacobian = len(surface.axes), surface.axes.T @ surface.shape
+    return np.sqrt(np.diag(jacobian @ covariance[-k:, -k:] @ jacobian.T))
+
+
+def level_heading_error(direction_error_deg: float, rocking: float = 0.0) -> float:
+    """Return the RMS heading error of a planar calibration, in degrees.
+
+    A tilt lets the vertical field into the ring's plane, along the ring as much as across it.
+    So `rocking`, the variance of the ring's smooth misfit, is one of the heading too. The soft
+    iron that a ring hides adds an error of second order.
+    """
+    unseen = np.sqrt(rocking + (2 * TYPICAL_SOFT_IRON**2) ** 2)
+    return float(np.hypot(direction_error_deg, np.degrees(unseen)))
 
 
 def correlation_length(series: np.ndarray) -> float:
@@ -83,7 +139,7 @@ def correlation_length(series: np.ndarray) -> float:
 
 
 def calibration_covariance(
-    covariance: np.ndarray, samples: np.ndarray, surface: Surface, gain: float | None
+    covariance: np.ndarray, surface: Surface, gain: float | None
 ) -> np.ndarray:
     """Carry the covariance of (δ, E) over to the offset and the matrix's upper triangle.
 
@@ -102,12 +158,16 @@ def calibration_covariance(
     jacobian = np.zeros((9, len(covariance)))
     jacobian[:3, :k] = surface.axes.T @ surface.shape
     jacobian[3:, k:] = changes[(slice(None), *np.triu_indices(3))].T
-    result = jacobian @ covariance @ jacobian.T
-    if k == 2:
-        normal = surface.normal
-        heights = (samples - surface.center) @ normal / surface.radius
-        tilt = 2 * np.var(heights) * correlation_length(heights) / len(samples)
-        result[:3, :3] += tilt * (surface.center @ normal) ** 2 * surface.axes.T @ surface.axes
-        # Nothing is known along the normal: allow an offset of several times the whole field.
-        result[:3, :3] += (10 * surface.radius) ** 2 * np.outer(normal, normal)
-    return (result + result.T) / 2
+    return allowing_for_axis(jacobian @ covariance @ jacobian.T, surface)
+
+
+def allowing_for_axis(covariance: np.ndarray, surface: Surface) -> np.ndarray:
+    """Give a ring's offset the error along its axis that stands for "not observed"."""
+    if surface.model == 'planar':
+        along = np.zeros(len(covariance))
+        along[:3] = surface.normal
+        across = np.eye(len(along)) - np.outer(along, along)
+        covariance = across @ covariance @ across + (10 * surface.radius) ** 2 * np.outer(
+            along, along
+        )
+    return (covariance + covariance.T) / 2

@@ -36,7 +36,8 @@ def draw(outcome: Outcome, latest: Sequence[float]) -> Iterator[Marker]:
     cells = cell_centers(len(stretch)) @ stretch
     if outcome.visited.any():
         yield markers.dots('coverage', 0, cells[outcome.visited], GREEN, 0.06)
-    if not outcome.visited.all():
+    is_aided = calibration is not None and calibration.reference is not None
+    if not outcome.visited.all() and (not is_aided or surface.model == 'planar'):
         yield markers.dots('missing', 0, cells[~outcome.visited], RED, 0.1)
     if calibration is not None:
         squares, axes = np.linalg.eigh(stretch.T @ stretch)

@@ -1,13 +1,14 @@
-"""Calibrate a magnetometer while it is turned, and publish the corrected field."""
+"""Calibrate a magnetometer while it moves, and publish the corrected field."""
 
 from __future__ import annotations
 
 import math
+import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
-from sensor_msgs.msg import MagneticField
+from sensor_msgs.msg import BatteryState, Imu, MagneticField
 from std_msgs.msg import Header
 
 from hyperfit_ros.calibration.magnetometer import MagnetometerCalibration
@@ -18,7 +19,7 @@ from hyperfit_ros.io import mag_file
 from hyperfit_ros.nodes.common.diagnostics import ERROR, OK, WARN, Diagnostics, Status
 from hyperfit_ros.nodes.common.endpoints import publisher, steady_timer, trigger
 from hyperfit_ros.nodes.common.markers import MarkerPublisher
-from hyperfit_ros.nodes.common.messages import vector
+from hyperfit_ros.nodes.common.messages import seconds, vector
 from hyperfit_ros.nodes.common.parameters import ConfigurableNode, Parameters
 from hyperfit_ros.nodes.common.runner import run
 from hyperfit_ros.nodes.common.storage import calibration_path
@@ -29,6 +30,8 @@ from hyperfit_ros.warmup import warm_up
 
 REFIT_PERIOD, DRAW_PERIOD = 1.0, 0.25
 """Seconds. The arrow of the field must keep up with a hand."""
+CURRENT_TIMEOUT = 3.0
+"""Seconds after which a current is missed. Batteries often report only once a second."""
 QUEUE_DEPTH = 2000
 """Five seconds at 400 Hz, so that nothing is dropped while ~/save fits and writes."""
 
@@ -45,7 +48,8 @@ class MagCalibrationNode(ConfigurableNode):
         self._run: Run | None = None
         self._damage = ''
         self._frame = ''
-        self._latest = (0.0, 0.0, 0.0)
+        self._latest: tuple[float, ...] = (0.0, 0.0, 0.0)
+        self._current, self._current_at = math.nan, -math.inf
         self._refit: Future[Outcome] | None = None
         self._fitted = 0
         self._load()
@@ -55,6 +59,12 @@ class MagCalibrationNode(ConfigurableNode):
         self._markers = MarkerPublisher(self)
         reliability = self._settings['reliability']
         self._input = Input(self, MagneticField, 'imu/mag', self._receive, reliability, QUEUE_DEPTH)
+        self._aids = (
+            Input(self, Imu, 'imu/data_raw', self._receive_gyro, reliability, QUEUE_DEPTH),
+            Input(
+                self, BatteryState, 'battery_state', self._receive_current, reliability, QUEUE_DEPTH
+            ),
+        )
         trigger(self, '~/start', self._start)
         trigger(self, '~/save', self._save)
         trigger(self, '~/reset', self._reset)
@@ -81,23 +91,38 @@ class MagCalibrationNode(ConfigurableNode):
     def _receive(self, message: MagneticField) -> None:
         field = message.magnetic_field
         two_axes = math.isnan(field.z)
-        sample = (field.x, field.y, 0.0 if two_axes else field.z)
+        sample: tuple[float, ...] = (field.x, field.y, 0.0 if two_axes else field.z)
         if not 0 < math.hypot(*sample) < 1e100:
             raise InputError(f'the field ({field.x}, {field.y}, {field.z}) is no reading')
         self._frame, self._latest = message.header.frame_id, sample
         if self._run is not None:
-            self._run.add(sample)
+            self._run.add(sample, seconds(message.header.stamp), self._fresh_current())
         if self._monitor is not None:
             calibration = self._monitor.calibration
             if two_axes and not calibration.ignores_z:
                 raise InputError('the field has no z, which the calibration needs')
+            if calibration.motor is not None and math.isfinite(self._current):
+                sample = tuple(sample - calibration.motor * self._current)
             self._monitor.add(sample)
             self._output.publish(_corrected(message, sample, calibration))
+
+    def _receive_gyro(self, message: Imu) -> None:
+        rates = message.angular_velocity
+        # A first covariance of -1 marks an IMU without a gyro.
+        if self._run is not None and message.angular_velocity_covariance[0] != -1:
+            self._run.add_gyro(seconds(message.header.stamp), (rates.x, rates.y, rates.z))
+
+    def _receive_current(self, message: BatteryState) -> None:
+        if math.isfinite(message.current):
+            self._current, self._current_at = message.current, time.monotonic()
+
+    def _fresh_current(self) -> float:
+        return self._current if time.monotonic() - self._current_at < CURRENT_TIMEOUT else math.nan
 
     def _start(self) -> str:
         self._run = Run(self._settings['field_strength'])
         self._fitted = 0
-        return 'collecting: turn the sensor about all three axes, or drive two full circles'
+        return 'collecting: drive or fly full circles, or turn the sensor about all three axes'
 
     def _reset(self) -> str:
         if self._run is None:
@@ -136,6 +161,7 @@ class MagCalibrationNode(ConfigurableNode):
 
     def _statuses(self) -> list[Status]:
         statuses = [self._input.status(), self._correction_status(), *self._settings.statuses()]
+        statuses += [aid.status() for aid in self._aids if aid.received]  # They are optional.
         calibration = self._monitor.calibration if self._monitor else None
         if self._run is not None:
             outcome = self._run.outcome
@@ -165,6 +191,8 @@ class MagCalibrationNode(ConfigurableNode):
                 'correction', WARN, 'nothing is published before the first ~/save', values
             )
         mismatch, calibration = self._monitor.mismatch(), self._monitor.calibration
+        if calibration.motor is not None and math.isnan(self._fresh_current()):
+            mismatch = f'the motor term needs a current, and none arrives on {self._aids[1].topic}'
         message = mismatch or f'applying the {calibration.model} model'
         return Status(
             'correction', WARN if mismatch else OK, message, values | _values(calibration)
@@ -192,6 +220,8 @@ def _values(calibration: MagnetometerCalibration | None) -> dict[str, Any]:
     return {
         **{name: getattr(calibration, name) for name in names},
         **dict(zip(('offset_x', 'offset_y', 'offset_z'), calibration.offset.tolist(), strict=True)),
+        'motor_term': calibration.motor is not None,
+        **({} if calibration.delay is None else {'delay': calibration.delay}),
         **calibration.counts,
     }
 

@@ -3,7 +3,9 @@
 from types import SimpleNamespace
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
+from hyperfit_ros.simulation.imu import Vehicle, flight
 from hyperfit_ros.simulation.magnetometer import Magnetometer, spoil, tumble
 
 FIELD = 50e-6
@@ -31,3 +33,17 @@ def cap(degrees):
 
 def band(degrees):
     return -np.sin(np.radians(degrees)), np.sin(np.radians(degrees))
+
+
+MOTOR = np.array([0.3e-6, -0.2e-6, 0.5e-6])
+
+
+def turned(yaw=0, pitch=0, roll=0):
+    return Rotation.from_euler('ZYX', [yaw, pitch, roll], degrees=True).as_matrix()
+
+
+def travel(path=flight, seconds=60, seed=0, rate=50, sensor=None, **vehicle):
+    """The log of a vehicle with a random magnetometer."""
+    rng = np.random.default_rng(seed)
+    sensor = sensor or Magnetometer.random(rng, noise=0.006)
+    return Vehicle(sensor, **vehicle).record(path(rng), seconds, rng, rate)

@@ -120,7 +120,7 @@ def test_a_vehicle_that_only_yaws_gets_a_planar_model(dip, tilt, wobble):
     normal = run.sensor.matrix @ [0, -np.sin(np.radians(tilt)), np.cos(np.radians(tilt))]
     assert axis @ normal / np.linalg.norm(normal) > 0.999
     np.testing.assert_allclose(found.matrix @ axis, axis, atol=1e-12)
-    assert abs(found.offset @ axis) < 1e-12 * FIELD
+    assert abs(np.median(found.apply(run.moving) @ axis)) < 0.01 * FIELD
     assert axis @ found.covariance[:3, :3] @ axis > FIELD**2
     assert found.field_strength == pytest.approx(FIELD * np.cos(np.radians(dip)), rel=0.1)
 

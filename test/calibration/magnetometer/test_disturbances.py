@@ -19,7 +19,7 @@ def test_a_step_during_half_the_run_is_not_averaged_in(motion, noise):
         calibrate_magnetometer(log)
 
 
-@pytest.mark.parametrize('step', [STEP, [9e-6, 0, 0], [0, 0, 9e-6]])
+@pytest.mark.parametrize('step', [STEP, [9e-6, 0, 0]])
 def test_a_step_while_a_vehicle_circles_is_named(step):
     log = record(partial(drive, turns=4)).log
     log[750:] += step
@@ -69,3 +69,37 @@ def test_a_slow_wander_widens_the_error_bars_and_is_not_refused():
     found = calibrate_magnetometer(run.log + wander)
     assert found.direction_error_deg > 10 * steady.direction_error_deg
     assert error(run, found) < 3 * found.direction_error_deg
+
+
+@pytest.mark.parametrize('size', [0.06, 0.2, 0.6])
+@pytest.mark.parametrize('motion', [tumble, scatter, partial(drive, turns=8)])
+def test_after_the_iron_moved_the_new_calibration_is_the_result(motion, size):
+    run = record(motion, 2000, noise=0.005)
+    run.log[:1500] += size * FIELD * np.array([0.6, 0.8, 0])
+    found = calibrate_magnetometer(run.log)
+    assert any('the iron changed at about row 1,' in warning for warning in found.warnings)
+    assert sum(found.counts.values()) == 2000 and found.used.min() >= 1450
+    assert found.strength(run.moving).std() < 0.015 * found.field_strength
+
+
+def test_too_little_after_the_iron_moved_is_refused():
+    run = record(partial(tumble, turns=8))
+    run.log[1380:] += 0.5 * FIELD * np.array([0.6, 0, 0.8])
+    with pytest.raises(FitError, match='iron changed at about row 1,3.*no calibration'):
+        calibrate_magnetometer(run.log)
+
+
+def test_a_stronger_field_at_the_end_is_not_taken_for_other_iron():
+    run = record()
+    run.log[1200:] += 0.2 * (run.log[1200:] - run.sensor.offset)
+    found = calibrate_magnetometer(run.log)
+    assert 'outdated' not in found.counts and error(run, found) < 0.2
+
+
+@pytest.mark.parametrize('change', [np.repeat([0, 9e-6], 750), 6e-6 * np.sin(np.arange(1500) / 99)])
+def test_a_ring_whose_height_alone_changes_is_still_centred(change):
+    run = record(partial(drive, turns=6), axis_ratio=1)
+    run.log[:, 2] += change
+    found = calibrate_magnetometer(run.log)
+    assert found.model == 'planar' and any('along the turning axis' in w for w in found.warnings)
+    np.testing.assert_allclose(found.offset[:2], run.sensor.offset[:2], atol=0.005 * FIELD)

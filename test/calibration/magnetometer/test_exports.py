@@ -5,7 +5,12 @@ import pytest
 import yaml
 
 from hyperfit_ros import FitError
-from hyperfit_ros.calibration.magnetometer import MagnetometerCalibration, export, units
+from hyperfit_ros.calibration.magnetometer import (
+    MagnetometerCalibration,
+    export,
+    orientations,
+    units,
+)
 from hyperfit_ros.calibration.magnetometer.exports import export_text
 
 MATRIX = np.array([[1.05, 0.02, -0.03], [0.02, 0.97, 0.04], [-0.03, 0.04, 0.99]])
@@ -81,3 +86,25 @@ def test_values_that_are_not_tesla_get_a_likely_unit():
     assert units.unit_mismatch('tesla', 5e-5) is None
     assert 'probably gauss' in units.unit_mismatch('tesla', 0.5)
     assert 'probably counts' in units.unit_mismatch('tesla', 5e5)
+
+
+def test_madgwick_gets_tesla_when_the_unit_is_stated():
+    assert export(EXAMPLE, 'madgwick', unit='mG')['mag_bias_x'] == 12e-7
+
+
+@pytest.mark.parametrize('sign', [1, -1])
+def test_motor_terms_are_per_ampere_drawn(sign):
+    motored = replace(EXAMPLE, motor=sign * np.array([0.1, 0.2, 0]), peak_current=sign * 20.0)
+    px4, ardupilot = (export(motored, name, **STATED) for name in ('px4', 'ardupilot'))
+    assert (px4['CAL_MAG0_XCOMP'], px4['CAL_MAG0_YCOMP'], px4['CAL_MAG_COMP_TYP']) == (-1, 2, 2)
+    assert (ardupilot['COMPASS_MOT_X'], ardupilot['COMPASS_MOTCT']) == (-1.09, 2)
+
+
+def test_numbered_orientations_are_those_of_the_autopilots():
+    from pymavlink.rotmat import rotations
+
+    for number, theirs in enumerate(rotations[:41]):
+        rows = [[row.x, row.y, row.z] for row in (theirs.r.a, theirs.r.b, theirs.r.c)]
+        if number != 38:  # pymavlink's angles for this one are not those of its name.
+            np.testing.assert_allclose(orientations.from_number(number), rows, atol=1e-9)
+    np.testing.assert_allclose(orientations.from_number(38)[0], [0.143, 0.369, -0.918], atol=0.01)

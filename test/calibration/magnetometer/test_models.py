@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from hyperfit_ros import FitError, calibrate_magnetometer
-from hyperfit_ros.simulation.magnetometer import drive, scatter, tumble
-from test.calibration.magnetometer.runs import FIELD, band, cap, error, record
+from hyperfit_ros.simulation.imu import flight, rover
+from hyperfit_ros.simulation.magnetometer import Magnetometer, drive, scatter, tumble
+from test.calibration.magnetometer.runs import FIELD, MOTOR, band, cap, error, record, travel
 
 
 def still(count, rng):
@@ -95,3 +96,40 @@ def test_any_zone_gives_a_refusal_or_an_error_within_its_bars():
             answered += 1
             assert error(run, found) < 3.5 * found.direction_error_deg
     assert answered >= 5
+
+
+@pytest.mark.parametrize(('length', 'decimals'), [(1, 2), (1, 6), (50, 4)])
+def test_samples_that_were_normalised_are_named(length, decimals):
+    log = record().log
+    log = np.round(length * log / np.linalg.norm(log, axis=1, keepdims=True), decimals)
+    with pytest.raises(FitError, match='already normalised'):
+        calibrate_magnetometer(log)
+
+
+@pytest.mark.parametrize('bumps', [0, 4])
+def test_a_rover_without_a_gyro_has_the_heading_error_that_it_states(bumps):
+    stretch = np.array([[1, 0, 0.03], [0, 1, -0.04], [0.03, -0.04, 1]])
+    log = travel(partial(rover, bumps=bumps), sensor=Magnetometer(matrix=stretch, noise=0.005))
+    found = calibrate_magnetometer(log.samples)
+    assert found.model == 'planar' and (bumps or found.heading_error_deg < 0.3)
+    assert log.heading_error(found) < 1.5 * found.heading_error_deg
+
+
+@pytest.mark.parametrize('path', [rover, partial(flight, tilt=120)])
+def test_a_logged_current_gives_the_motor_term_without_a_gyro(path):
+    log = travel(path, motor=MOTOR)
+    found = calibrate_magnetometer(log.samples, current=log.current)
+    np.testing.assert_allclose(found.motor, MOTOR, atol=2e-8)
+    assert log.heading_error(found) < min(0.3, 3 * found.heading_error_deg)
+
+
+@pytest.mark.parametrize('seed', range(3))
+def test_error_bars_allow_for_a_current_that_was_not_logged(seed):
+    log = travel(partial(flight, tilt=120), 120, seed, motor=MOTOR / 5)
+    found = calibrate_magnetometer(log.samples)
+    assert 1 < log.heading_error(found) < 3 * found.heading_error_deg
+
+
+def test_a_steady_current_gives_no_motor_term_and_says_so():
+    found = calibrate_magnetometer(record().log, current=np.full(1500, 3.0))
+    assert found.motor is None and 'no motor term' in found.warnings[-1]

@@ -1,10 +1,12 @@
 import math
 import time
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pytest
-from sensor_msgs.msg import MagneticField
+from scipy.spatial.transform import Rotation
+from sensor_msgs.msg import BatteryState, Imu, MagneticField
 from visualization_msgs.msg import MarkerArray
 
 from hyperfit_ros import calibrate_magnetometer
@@ -12,8 +14,9 @@ from hyperfit_ros.io import mag_file
 from hyperfit_ros.nodes.common.diagnostics import ERROR, WARN
 from hyperfit_ros.nodes.common.messages import vector
 from hyperfit_ros.nodes.mag_calibration.node import MagCalibrationNode
+from hyperfit_ros.simulation.imu import rover
 from hyperfit_ros.simulation.magnetometer import drive, scatter
-from test.calibration.magnetometer.runs import FIELD, cap, record
+from test.calibration.magnetometer.runs import FIELD, MOTOR, cap, record, travel
 from test.nodes.harness import values
 
 RUN = record(count=500)
@@ -141,3 +144,40 @@ def test_failed_readings_are_not_passed_on_but_two_axes_are(ros, path):
     ros.wait(lambda: corrected)
     expected = [*mag_file.load(path).apply(log[0, :2]), math.nan]
     np.testing.assert_allclose(fields(corrected), [expected])
+
+
+@pytest.mark.parametrize('bumps', [0, 4])
+def test_a_rover_gets_its_heading_from_driving_with_gyro_and_current(ros, path, bumps):
+    log = travel(partial(rover, bumps=bumps, turning=0.3), 40, rate=25, motor=MOTOR, delay=0.03)
+    node = ros.add(MagCalibrationNode, {'calibration_file': str(path)})
+    topics = {MagneticField: 'imu/mag', Imu: 'imu/data_raw', BatteryState: 'battery_state'}
+    mag, imu, battery = (ros.publisher(kind, topic, depth=1000) for kind, topic in topics.items())
+    corrected = ros.listen(MagneticField, 'imu/mag_calibrated')
+
+    def send(publisher, into, made, seconds):
+        total = into.received + 1
+        made.header.stamp.sec, made.header.stamp.nanosec = divmod(round(1e9 * (9 + seconds)), 10**9)
+        publisher.publish(made)
+        ros.wait(lambda: into.received == total)
+
+    def drive_through(samples, rows):
+        for row in rows:
+            send(battery, node._aids[1], BatteryState(current=-log.current[row]), log.times[row])
+            send(mag, node._input, message(samples[row]), log.times[row])
+
+    for seconds, rates in zip(log.gyro_times[::8], log.gyro[::8], strict=True):
+        send(imu, node._aids[0], Imu(angular_velocity=vector(rates)), seconds)
+    drive_through(log.samples, range(1000))
+    assert ros.call('mag_calibration/save').success
+    assert mag_file.load(path).delay == pytest.approx(0.03, abs=0.01)
+
+    drive_through(log.noiseless, range(0, 1000, 10))
+    ros.wait(lambda: len(corrected) == 100)
+    x, y, _ = Rotation.from_euler('ZYX', log.angles[::10]).apply(fields(corrected)).T
+    assert np.degrees(np.sqrt(np.mean(np.arctan2(y, x) ** 2))) < 0.3
+
+
+def test_a_motor_term_without_a_current_is_reported(ros, path):
+    mag_file.save(path, replace(calibrate_magnetometer(RUN.log), motor=MOTOR))
+    start(ros, path)(RUN.log[:3])
+    assert ros.status('needs a current', 'correction').level == WARN
