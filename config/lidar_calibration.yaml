@@ -1,9 +1,10 @@
 /**:
   ros__parameters:
-    # Two or more PointCloud2 topics, each in its sensor's own frame. The first is the reference.
+    # Two or more topics of PointCloud2, Image, CompressedImage or LaserScan, each in its sensor's
+    # own frame. The first is the reference. An image's intrinsics are on the sibling camera_info.
     topics: [points, points2]
 
-    # The ball's nominal radius in metres. The true one is measured, from 0.7 to 1.4 times this.
+    # The ball's nominal radius in metres. A LIDAR measures it, from 0.7 to 1.4 times this.
     radius: 0.25
     # Or, in its place, the least and the greatest radius:
     # radius_range: [0.2, 0.4]

@@ -1,4 +1,4 @@
-"""Calibrate LIDARs from a moved ball: topics:=[/front/points,/rear/points] radius:=0.25."""
+"""Calibrate a rig from a moved ball: topics:=[/points,/camera/image_raw] radius:=0.25."""
 
 from hyperfit_ros.nodes.common.launching import launch_node
 from hyperfit_ros.nodes.lidar_calibration.settings import SETTINGS

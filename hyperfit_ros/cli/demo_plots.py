@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hyperfit_ros.cli.common import picture
 from hyperfit_ros.simulation import FLOOR
+from hyperfit_ros.simulation.rig import optical
+
+if TYPE_CHECKING:
+    from hyperfit_ros.vision import Camera
 
 _ABOVE_FLOOR, _BELOW_CEILING = FLOOR + 0.1, 1.0
 
@@ -67,3 +71,17 @@ def two_lidars(path: Path, first: np.ndarray, second: np.ndarray, pose: np.ndarr
             _from_above(axes, points, 'C1', 'second LIDAR')
             axes.set_title(title)
             axes.legend(loc='upper left')
+
+
+def rig(path: Path, scan: np.ndarray, image: np.ndarray, camera: Camera, pose: np.ndarray) -> None:
+    """Draw a scan on a picture, without and with the camera's estimated pose."""
+    views = {'As if the camera were at the LIDAR': optical((0, 0, 0), 0), 'Calibrated': pose}
+    with picture(path, (12, 4.2)) as figure:
+        for axes, (title, matrix) in zip(figure.subplots(1, 2), views.items(), strict=True):
+            points = (scan - matrix[:3, 3]) @ matrix[:3, :3]
+            axes.imshow(image[..., ::-1])
+            axes.autoscale(False)
+            axes.scatter(
+                *camera.project(points).T, s=2, c=points[:, 2], cmap='turbo_r', vmin=1, lw=0
+            )
+            axes.set(title=title, xticks=[], yticks=[])

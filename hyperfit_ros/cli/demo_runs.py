@@ -1,4 +1,4 @@
-"""The two demos: which nodes run, and how their output compares with the truth."""
+"""The demos: which nodes run, and how their output compares with the truth."""
 
 from __future__ import annotations
 
@@ -6,18 +6,17 @@ from pathlib import Path
 
 import numpy as np
 from click import echo
-from scipy.spatial.transform import Rotation
 
 from hyperfit_ros.cli import demo_plots
-from hyperfit_ros.io import calibration_file
+from hyperfit_ros.io import extrinsics_file
 from hyperfit_ros.nodes.demo.session import Session
 from hyperfit_ros.simulation.magnetometer import Magnetometer
-from hyperfit_ros.simulation.rig import MOUNTS, Rig
-from hyperfit_ros.simulation.shapes import rigid
+from hyperfit_ros.simulation.rig import CAMERAS, MOUNTS, CameraMount, Mount, Rig
 
 TARGETS = {'ball': ('radius', 0.15), 'ellipsoid': ('semi_axes', [0.15, 0.2, 0.3])}
 _SAME_STAMP = 0.01  # Seconds between the stamps of an estimate and of its truth.
 _MAG_SAMPLES = 150
+_CALIBRATION = 'extrinsics.yaml'
 
 
 def tracking(nodes: Session, duration: int, plot: Path) -> None:
@@ -32,7 +31,7 @@ def tracking(nodes: Session, duration: int, plot: Path) -> None:
     nodes.record('calibrated', '/imu/mag_calibrated', 'field')
     nodes.record('true field', '/hyperfit_sim/truth/mag', 'field')
     _start_simulator(nodes, 'hyperfit_tracker', {})
-    echo('A 128-ring LIDAR with 20 mm of range noise. The tracker knows only the two sizes.\n')
+    echo('A faulty 128-ring LIDAR with 20 mm of range noise. The tracker knows only the sizes.\n')
     nodes.wait(lambda: all(nodes.series[name] for name in TARGETS), 'a target was not found')
 
     echo(f'time  {"target":<9}  {"estimate (m)":<22}  {"truth (m)":<22}  error (mm)')
@@ -85,26 +84,49 @@ def _report_magnetometer(nodes: Session) -> None:
 
 def two_lidars(nodes: Session, duration: int, plot: Path) -> None:
     """Find the second LIDAR's pose and clock offset from a waved ball."""
-    path, (first, second) = nodes.folder / 'extrinsics.yaml', MOUNTS[:2]
-    settings = {'topics': [first.topic, second.topic], 'radius': Rig.radius}
-    nodes.start('lidar_calibration_node', {**settings, 'calibration_file': str(path)})
-    _start_simulator(nodes, 'lidar_calibration', {'scene': 'rig', 'mag_rate': 0})
+    _start_calibration(nodes, MOUNTS[1], {'scene': 'rig'})
     echo('A ball is waved before a 128-ring and a 16-ring LIDAR, whose clocks differ.\n')
-    scans = [nodes.snapshot(f'/{mount.topic}') for mount in (first, second)]
+    first, second = (nodes.snapshot(f'/{mount.topic}') for mount in MOUNTS[:2])
+    demo_plots.two_lidars(plot, first, second, _calibrate(nodes, MOUNTS[1], duration))
+
+
+def rig(nodes: Session, duration: int, plot: Path) -> None:
+    """Find a camera's pose and clock offset against a LIDAR from a waved ball."""
+    mount = CAMERAS[0]
+    _start_calibration(nodes, mount, {'scene': 'camera', 'rings': 64})
+    echo('A ball is waved before a 64-ring LIDAR and a distorted camera, whose clocks differ.\n')
+    pose = _calibrate(nodes, mount, duration)
+    points, image = nodes.cloud_and_picture(f'/{MOUNTS[0].topic}', f'/{mount.topic}')
+    demo_plots.rig(plot, points, image, mount.camera.intrinsics, pose)
+
+
+def _start_calibration(
+    nodes: Session, other: Mount | CameraMount, scene: dict[str, object]
+) -> None:
+    settings = {'topics': [MOUNTS[0].topic, other.topic], 'radius': Rig.radius}
+    file = {'calibration_file': str(nodes.folder / _CALIBRATION)}
+    nodes.start('lidar_calibration_node', {**settings, **file})
+    _start_simulator(nodes, 'lidar_calibration', {**scene, 'mag_rate': 0})
+
+
+def _calibrate(nodes: Session, other: Mount | CameraMount, duration: int) -> np.ndarray:
+    """Show the node's progress, have it save, and compare. Return the pose that it found."""
+    ball = f'lidar_calibration: ball in /{other.topic}'
+    nodes.wait(lambda: nodes.statuses.get(ball) == 'tracking', 'the ball was not found')
     for elapsed in range(1, duration + 1):
         nodes.pause(1.0)
         echo(f'{elapsed:2d} s  {nodes.statuses.get("lidar_calibration: calibration", "")}')
-    nodes.wait(lambda: _says(nodes, 'good enough', 'usable'), 'the LIDARs were not calibrated')
+    nodes.wait(lambda: _says(nodes, 'good enough', 'usable'), 'the sensors were not calibrated')
     nodes.call('/lidar_calibration/save')
 
-    found = calibration_file.load(path, 'lidar_extrinsics')['poses'][f'/{second.topic}']
-    pose = rigid(found['translation'], Rotation.from_quat(found['quaternion']).as_matrix())
-    miss = np.linalg.solve(second.pose, pose)
-    turn = np.degrees(Rotation.from_matrix(miss[:3, :3]).magnitude())
-    echo(f'\nestimate  {_xyz(pose[:3, 3])} m, clock offset {1e3 * found["time_offset"]:.2f} ms')
-    echo(f'truth     {_xyz(second.pose[:3, 3])} m, clock offset {-1e3 * second.lateness:.2f} ms')
-    echo(f'error     {1e3 * np.linalg.norm(miss[:3, 3]):.1f} mm, {turn:.3f} deg')
-    demo_plots.two_lidars(plot, scans[0], scans[1], pose)
+    found = extrinsics_file.load(nodes.folder / _CALIBRATION).poses[f'/{other.topic}']
+    miss = found.difference(other.pose, -other.lateness)
+    clock = 'unobserved' if found.time_offset is None else f'{1e3 * found.time_offset:.2f} ms'
+    shift, turn = np.linalg.norm(miss[:3]), np.linalg.norm(miss[3:6])
+    echo(f'\nestimate  {_xyz(found.translation)} m, clock offset {clock}')
+    echo(f'truth     {_xyz(other.pose[:3, 3])} m, clock offset {-1e3 * other.lateness:.2f} ms')
+    echo(f'error     {1e3 * shift:.1f} mm, {np.degrees(turn):.3f} deg')
+    return found.matrix
 
 
 def _start_simulator(nodes: Session, listener: str, parameters: dict[str, object]) -> None:

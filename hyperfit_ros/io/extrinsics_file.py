@@ -1,20 +1,32 @@
-"""A LIDAR calibration as plain data, and as a YAML file."""
+"""A rig's calibration as plain data, and as a YAML file."""
 
 from __future__ import annotations
 
-from dataclasses import asdict
+from dataclasses import asdict, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from hyperfit_ros.calibration.extrinsics import Extrinsics
+import numpy as np
+
+from hyperfit_ros.calibration.extrinsics.result import (
+    CalibratedPose,
+    Extrinsics,
+    Guidance,
+    HeldOut,
+    SensorCheck,
+)
+from hyperfit_ros.errors import InputError
 from hyperfit_ros.io import calibration_file
 
 KIND = 'lidar_extrinsics'
+Record = TypeVar('Record', CalibratedPose, Extrinsics, Guidance, HeldOut, SensorCheck)
+_SHAPES = {'translation': (3,), 'quaternion': (4,), 'covariance': (7, 7), 'place': (3,)}
 
 
 def as_document(result: Extrinsics) -> dict[str, Any]:
     """Return the result under its attribute names, with the lines to paste."""
-    document = asdict(result)
+    document = asdict(replace(result, residuals={}))
+    del document['residuals']
     for name, pose in result.poses.items():
         document['poses'][name].update(
             rpy=pose.rpy,
@@ -26,3 +38,36 @@ def as_document(result: Extrinsics) -> dict[str, Any]:
 
 def save(path: str | Path, result: Extrinsics) -> None:
     calibration_file.save(path, KIND, as_document(result))
+
+
+def load(path: str | Path) -> Extrinsics:
+    """Read a file that any release saved, or raise InputError. Newer keys take their defaults."""
+    document = calibration_file.load(path, KIND)
+    try:
+        guidance = document.get('guidance')
+        return _record(
+            Extrinsics,
+            document,
+            poses={name: _record(CalibratedPose, each) for name, each in document['poses'].items()},
+            checks={name: _check(each) for name, each in document['checks'].items()},
+            warnings=tuple(document.get('warnings', ())),
+            guidance=guidance and _record(Guidance, guidance),
+        )
+    except KeyError as error:
+        raise InputError(f'{path} is damaged: it has no {error}') from None
+    except (AttributeError, TypeError, ValueError) as error:
+        raise InputError(f'{path} is damaged: {error}') from None
+
+
+def _check(entry: dict[str, Any]) -> SensorCheck:
+    pairs = {name: _record(HeldOut, each) for name, each in entry.get('held_out', {}).items()}
+    return _record(SensorCheck, entry, held_out=pairs)
+
+
+def _record(kind: type[Record], entry: dict[str, Any], **nested: Any) -> Record:
+    values = {each.name: entry[each.name] for each in fields(kind) if each.name in entry}
+    for name in _SHAPES.keys() & values.keys():
+        values[name] = np.array(values[name], float)
+        if values[name].shape != _SHAPES[name] or not np.isfinite(values[name]).all():
+            raise ValueError(f'expected finite numbers of shape {_SHAPES[name]} as {name}')
+    return kind(**values | nested)

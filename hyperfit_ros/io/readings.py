@@ -13,6 +13,7 @@ from hyperfit_ros.limits import MAX_CLOUD_POINTS
 from hyperfit_ros.sensors.point_times import PointTimes
 
 if TYPE_CHECKING:
+    from hyperfit_ros.calibration.extrinsics.session import ExtrinsicsSession
     from hyperfit_ros.vision import Camera
 
 MESSAGE_KINDS = {
@@ -98,3 +99,13 @@ def view_laser_scan(message: Any) -> Cloud:
     is_timed = np.isfinite(message.time_increment) and message.time_increment != 0
     times = PointTimes(steps * message.time_increment) if is_timed else None
     return Cloud(points, times, stamp_of(message), message.header.frame_id)
+
+
+def add_reading(session: ExtrinsicsSession, sensor: str, kind: str, reading: Reading) -> None:
+    """Hand a cloud or a picture to a calibration run."""
+    if isinstance(reading, Picture):
+        image, camera, stamp, frame = reading
+        session.add_picture(sensor, image, camera, stamp, frame=frame)
+    else:
+        points, times, stamp, frame = reading
+        session.add(sensor, points, stamp, times=times, rings=reading.rings, frame=frame, kind=kind)

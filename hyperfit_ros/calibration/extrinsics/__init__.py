@@ -1,4 +1,4 @@
-"""Poses and clock offsets between LIDARs, from one ball moved through their shared view."""
+"""Poses and clock offsets between the sensors of a rig, from one ball moved before them."""
 
 from hyperfit_ros.calibration.extrinsics.result import CalibratedPose, Extrinsics, SensorCheck
 from hyperfit_ros.calibration.extrinsics.sightings import Sightings

@@ -1,13 +1,13 @@
-"""The joint fit of the ball's path and of every sensor's pose and clock.
+"""The joint fit of the ball's path and of every sensor's pose, clock and nuisance terms.
 
-Sensor s sees the ball, at time t on its own clock and along the unit beam e, at
+Sensor s, at the time t on its own clock, has the ball at
 
-    c = R_s^T (p(t + offset_s + sweep_s * phase) - T_s) + range_s * e + noise
+    q = R_s^T (p(t + offset_s + sweep_s * phase) - T_s)
 
-where p is a spline with a penalty on its fourth differences. `range` takes up whatever moves a
-sensor's centres along its beams, and `sweep` the time within a scan when points carry none. The
-path is eliminated by a Schur complement. Its stiffness and each sensor's noise are estimated
-along the way, by MacKay's updates.
+and its factor says what it should then measure. `sweep` is the time within a scan, for clouds
+whose points carry none. The path p is linear in its knots, with a penalty on their fourth
+differences. Each step smooths the errors and their derivatives alike, and fits the parameters to
+what the path leaves over. The penalty thus has no say in them; it would favour a smaller world.
 """
 
 from __future__ import annotations
@@ -17,40 +17,66 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import SuperLU, splu
+from scipy.sparse.linalg import splu
 from scipy.spatial.transform import Rotation
 
-from hyperfit_ros.calibration.extrinsics.matching import Placement
-from hyperfit_ros.calibration.extrinsics.path import BallPath
+from hyperfit_ros.calibration.extrinsics.factors import FOCAL_LENGTH, MOST_TERMS, SCALE, Factor
+from hyperfit_ros.calibration.extrinsics.matching import GATE, Placement
+from hyperfit_ros.calibration.extrinsics.noise import NoiseModel, variance_ratio
+from hyperfit_ros.calibration.extrinsics.path import BallPath, Spline, StillPoses
 from hyperfit_ros.calibration.extrinsics.sightings import Sightings
 
-OFFSET, RANGE, SWEEP, WIDTH = 6, 7, 8, 9
-"""A sensor's parameters: translation, rotation about the reference's axes, then these three."""
+OFFSET, SWEEP, TERMS, WIDTH = 6, 7, 8, 8 + MOST_TERMS
+"""A sensor's parameters: translation, rotation about the reference's axes, two times, terms."""
 
 _MIN_SPACING = 0.05  # s between knots; a hand-held ball has no faster motion
 _MAX_ITERATIONS = 25
-_SETTLED = 0.03  # of a standard deviation
-_DOF = 8.0  # of the Student-t errors: 98% efficient on Gaussian ones
-_OUTLIER = 30.0  # squared deviations; chance gives this once in a million sightings
-_CHI2_MEDIAN = 2.366  # with three degrees of freedom
-_PROBES = 6  # random vectors that estimate the spline's degrees of freedom to a few percent
+_SETTLED = 0.05  # of a standard deviation
+_PROBED_SIGHTINGS = 2000  # in all probes together, which gives their sums to a few percent
 _ROUGHNESS = (1e-6, 1.0)  # m; bounds on a typical fourth difference, which keep the solve sound
-_SPEED_PRIOR = 30.0  # m/s; only keeps a piece of path with one or two sightings solvable
-_RANGE_PRIOR = 0.001  # m, and more where the data show more
 _SWEEP_PRIOR = 0.1  # s per turn, in either direction
+_PRIOR_DOF = 3.0  # the priors have Student-t tails, so that clear evidence overrules them
+_CONTRADICTED = 3.0  # deviations
+_CALIBRATED_FOCAL_ERROR = 0.002  # as a calibration with a board leaves it
+_POOL_GROWTH = 2.0  # times its starting value; a larger prior would let terms mimic a pose
+_POOL_INERTIA = 0.1  # terms that a pool's starting value counts for
 # Inverse variances that hold a step of a poorly observed parameter to about 1 m, 1 rad or 0.1 s.
-_DAMPING = np.array([1.0] * 6 + [100.0, 0.0, 0.0])
+_DAMPING = np.array([1.0] * 6 + [100.0] + [0.0] * (WIDTH - SWEEP))
 # Share of a fit's variance that recurs in every scan of a resting ball, and so never averages out.
 _REPEATED_SHARE = 0.05
 
 
-class _System(NamedTuple):
-    """The whitened, weighted problem, linear in the knots and in a step of the parameters."""
+class Linearization(NamedTuple):
+    """Every sighting's three errors around the current estimate."""
 
-    spline: sparse.csr_matrix
+    errors: np.ndarray
+    by_position: np.ndarray
+    """(n, 3, 3) The prediction's derivatives by the ball's position in the reference's frame."""
+    by_parameter: np.ndarray
+    """(n, 3, WIDTH) By its own sensor's parameters."""
+    whiteners: np.ndarray
+
+
+class Reduced(NamedTuple):
+    """The weighted problem in the free parameters, with the path taken out."""
+
     jacobian: np.ndarray
-    target: np.ndarray
-    factor: SuperLU
+    """(n, 3, free)"""
+    errors: np.ndarray
+    """(n, 3, 1 + probes)"""
+    prior: np.ndarray
+    """(free,) Inverse variances."""
+    damping: np.ndarray
+    pull: np.ndarray
+    """(free,) The priors' part of the gradient."""
+
+    def solve(self, kept: np.ndarray | slice = slice(None)) -> tuple[np.ndarray, np.ndarray]:
+        """Return the steps, (free, 1 + probes), that these sightings ask for, and covariance."""
+        jacobian = self.jacobian[kept].reshape(-1, len(self.prior))
+        covariance = np.linalg.inv(jacobian.T @ jacobian + np.diag(self.prior + self.damping))
+        gradients = jacobian.T @ self.errors[kept].reshape(-1, self.errors.shape[2])
+        gradients[:, 0] += self.pull
+        return covariance @ gradients, covariance
 
 
 class Adjustment:
@@ -59,178 +85,236 @@ class Adjustment:
     def __init__(
         self,
         seen: Sequence[Sightings],
+        factors: Sequence[Factor],
         placed: Sequence[Placement],
         timed: Sequence[bool],
-        radius: float,
     ) -> None:
-        self.sensor = np.repeat(np.arange(len(seen)), [len(each) for each in seen])
-        centers, covariances = zip(*(each.with_radius(radius) for each in seen), strict=True)
-        self._centers = np.concatenate(centers)
-        self._beams = self._centers / np.linalg.norm(self._centers, axis=1, keepdims=True)
-        self._whiten = np.linalg.inv(np.linalg.cholesky(np.concatenate(covariances)))
+        counts = [len(each) for each in seen]
+        self.factors, self.sensor = factors, np.repeat(np.arange(len(seen)), counts)
+        self.rows = [slice(end - n, end) for n, end in zip(counts, np.cumsum(counts), strict=True)]
+        self.noise = NoiseModel(factors, self.rows)
         repeats = np.concatenate([each.repeats for each in seen])
         self.independence = 1 / (1 + _REPEATED_SHARE * (repeats - 1))
         """How much of an independent measurement each sighting is worth."""
+        self.prior_weight = 1.0
+        """Raised when errors persist, and the sightings are worth less than their number."""
+        self._start_parameters(seen, placed, timed)
+
+        pairs = list(zip(seen, placed, strict=True))
         self._phases = np.concatenate([_centered_phases(each) for each in seen])
-        epoch = seen[0].times[0]
-        self._times = np.concatenate(
-            [each.times + (at.offset - epoch) for each, at in zip(seen, placed, strict=True)]
-        )
-
-        self.rotations = np.array([at.rotation for at in placed])
-        self.values = np.zeros((len(seen), WIDTH))  # the offset is relative to `placed`
-        self.values[:, :3] = [at.translation for at in placed]
-        free = np.ones(self.values.shape, bool)
-        free[:, OFFSET] = timed
-        free[:, SWEEP] = free[:, OFFSET] & [each.phases is not None for each in seen]
-        free[0, :RANGE] = False
-        self._free = free.ravel()
-
-        spacing = max(_MIN_SPACING, min(each.period for each in seen))
-        self.path = BallPath(self.times(), self.positions(), spacing)
-        self._bends = self.path.differences(4)
-        speeds = self.path.differences(1) / (spacing * _SPEED_PRIOR)
-        self._pin = speeds.T @ speeds
+        self._times = np.concatenate([s.times + (at.offset - seen[0].times[0]) for s, at in pairs])
+        self.positions = np.concatenate([at.apply(each.centers) for each, at in pairs])
+        """Where the path has the ball at each sighting, in the reference's frame."""
+        self.velocities = np.zeros_like(self.positions)
+        self.path = self._lay_path(seen, any(timed))
         self._roughness = 0.01
-        self._bend_weights = np.ones(self._bends.shape[0])
-        self._range_prior = 10 * _RANGE_PRIOR
-        self._noise_scales = np.full(len(seen), 4.0)
-        self.weights = self.independence / self._noise_scales[self.sensor]
-        self.inliers = np.ones(len(self.sensor), bool)
-        self.velocities = np.zeros_like(self._centers)
-        self._probes = np.random.default_rng(0).choice([-1.0, 1.0], (self._centers.size, _PROBES))
+        self._bend_weights = np.ones(self.path.bends.shape[0])
+        rng, probes = np.random.default_rng(0), np.clip(_PROBED_SIGHTINGS // sum(counts), 3, 40)
+        self.probes = rng.standard_normal((sum(counts), 3, probes))
+        """Draws of whitened noise."""
+        self._bend_probes = rng.standard_normal((len(self._bend_weights), probes))
+
+    def _start_parameters(
+        self, seen: Sequence[Sightings], placed: Sequence[Placement], timed: Sequence[bool]
+    ) -> None:
+        self.rotations = np.array([at.rotation for at in placed])
+        self.values = np.zeros((len(seen), WIDTH))
+        """Each sensor's parameters. The offset is relative to its placement."""
+        self.values[:, :3] = [at.translation for at in placed]
+        self._priors = np.full(self.values.shape, np.inf)
+        self._priors[:, SWEEP] = _SWEEP_PRIOR
+        self._priors[:, TERMS:] = [_padded(factor.priors) for factor in self.factors]
+        self._pooled = np.zeros(self.values.shape, bool)
+        for pooled, factor in zip(self._pooled, self.factors, strict=True):
+            for pool in factor.pools:
+                pooled[TERMS:][pool] = True
+        self.free = self._priors > 0
+        self.free[:, OFFSET] = timed
+        self.free[:, SWEEP] = self.free[:, OFFSET] & [each.phases is not None for each in seen]
+        self.free[0, :SWEEP] = False
+        scaled = self.free[:, TERMS + SCALE] & [each.kind != 'scanner' for each in seen]
+        self.values[:, TERMS + SCALE] = scaled * [1 / at.scale - 1 for at in placed]
+
+    def _lay_path(self, seen: Sequence[Sightings], is_moving: bool) -> BallPath:
+        gates = GATE + 3 * np.concatenate([each.scatter for each in seen])
+        if is_moving:
+            period = min(each.period for each in seen if each.kind != 'scanner')
+            return Spline(self.times(), self.positions, gates, max(_MIN_SPACING, period))
+        spots = np.column_stack([self.sensor, np.concatenate([each.spots for each in seen])])
+        return StillPoses(self.times(), self.positions, gates, spots)
+
+    @property
+    def weights(self) -> np.ndarray:
+        return self.independence * self.noise.weights
+
+    @property
+    def tempering(self) -> np.ndarray:
+        """(free,) The weight of each prior. A learned one needs none."""
+        return np.where(self._pooled[self.free], 1.0, self.prior_weight)
 
     def times(self) -> np.ndarray:
         """Return when each sighting was made, on the reference's clock."""
         values = self.values[self.sensor]
         return self._times + values[:, OFFSET] + values[:, SWEEP] * self._phases
 
-    def positions(self) -> np.ndarray:
-        """Return where each sighting puts the ball, in the reference's frame."""
-        values = self.values[self.sensor]
-        local = self._centers - values[:, RANGE, None] * self._beams
-        return np.einsum('nij,nj->ni', self.rotations[self.sensor], local) + values[:, :3]
-
     def converge(self) -> None:
-        self.velocities = self.fit_path(self.weights, self.positions())[1]
-        for iteration in range(_MAX_ITERATIONS):
-            system = self._linearize(self.weights, self.positions())
-            step, covariance, knots = self._solve(system)
+        """Alternate steps of the parameters and the path with updates of the noise model."""
+        for _ in range(_MAX_ITERATIONS):
+            linear = self.linearize()
+            reduced, knots = self.reduce(linear)
+            steps, covariance = reduced.solve()
+            knots = knots[:, len(steps) :] - knots[:, : len(steps)] @ steps
+            left = (reduced.errors - reduced.jacobian @ steps) / self.weights[:, None, None] ** 0.5
+            change = self.noise.update(linear.whiteners, linear.by_parameter[..., OFFSET], left)
+            change = max(change, self._update_roughness(knots))
+
+            step = self.expand(steps[:, 0])
             self.values += step
+            self._update_pools(1 - np.diag(covariance) * reduced.prior)
             self.rotations = Rotation.from_rotvec(step[:, 3:6]).as_matrix() @ self.rotations
-            fitted, self.velocities = self._evaluate(knots)
-            change = self._reweigh(system, knots, fitted)
-            small = abs(step.ravel()) <= _SETTLED * np.sqrt(np.diag(covariance))
-            if iteration > 2 and small.all() and change < 0.1:
+            self.positions, self.velocities = (at[..., 0] for at in self._evaluate(knots[:, :1]))
+            if change < 0.1 and np.all(steps[:, 0] ** 2 < _SETTLED**2 * np.diag(covariance)):
                 break
 
-    def step(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return how the parameters would change under other weights, and their covariance."""
-        return self._solve(self._linearize(weights, self.positions()))[:2]
+    def trust_focal_lengths(self) -> None:
+        """Hold each focal length near the given one, unless the run clearly contradicts it.
 
-    def fit_path(self, weights: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Fit the path alone to `positions`. Return its place and velocity at every sighting."""
-        system = self._linearize(weights, positions)
-        return self._evaluate(system.factor.solve(system.spline.T @ system.target))
+        Users project with the given one, so a pose that rested on a chance value would harm them.
+        """
+        variances = self.expand(np.diag(self.reduce(self.linearize())[0].solve()[1]))
+        at = np.s_[:, TERMS + FOCAL_LENGTH]
+        agrees = self.values[at] ** 2 < _CONTRADICTED**2 * variances[at]
+        self._priors[at] = np.where(agrees, _CALIBRATED_FOCAL_ERROR, self._priors[at])
 
-    def noises(self) -> np.ndarray:
-        """Return (k, n, 3): a few draws of the sightings' errors, as the model has them."""
-        scales = np.sqrt(self._noise_scales[self.sensor])[:, None, None]
-        draws = scales * self._probes.reshape(len(self.sensor), 3, -1)
-        return np.linalg.solve(self.whiteners(), draws).transpose(2, 0, 1)
+    def linearize(self) -> Linearization:
+        levers = self.positions - self.values[self.sensor, :3]
+        parts = [
+            factor.linearize(levers[rows] @ rotation, values[TERMS:][: len(factor.priors)])
+            for factor, rows, rotation, values in zip(
+                self.factors, self.rows, self.rotations, self.values, strict=True
+            )
+        ]
+        errors = np.concatenate([part.errors for part in parts])
+        by_local = np.concatenate([part.by_position for part in parts])
+        by_term = np.concatenate([_padded(part.by_term) for part in parts])
+        by_position = by_local @ self.rotations[self.sensor].transpose(0, 2, 1)
+        motions = by_position @ self.velocities[..., None]
+        by_time = [motions, motions * self._phases[:, None, None]]
+        by_parameter = np.concatenate([by_pose(by_position, levers), *by_time, by_term], axis=2)
+        whiteners = self.noise.whiteners(motions[..., 0])
+        return Linearization(errors, by_position, by_parameter, whiteners)
 
-    def sensitivity(self) -> np.ndarray:
-        """Return (n, 3, WIDTH): how each sighting moves against the path with its sensor."""
-        blocks = np.empty((len(self.sensor), 3, WIDTH))
-        levers = self.positions() - self.values[self.sensor, :3]
-        blocks[:, :, :3] = np.eye(3)
-        blocks[:, :, 3:6] = np.cross(levers[:, None], np.eye(3))
-        blocks[:, :, OFFSET] = -self.velocities
-        blocks[:, :, RANGE] = -levers / np.linalg.norm(levers, axis=1, keepdims=True)
-        blocks[:, :, SWEEP] = -self.velocities * self._phases[:, None]
-        return blocks
+    def reduce(self, linear: Linearization) -> tuple[Reduced, np.ndarray]:
+        """Take the path out. Also return the knots for each column: free, errors, probes."""
+        roots = self.weights[:, None, None] ** 0.5
+        whiten = roots * linear.whiteners
+        owners, parameters = np.nonzero(self.free)
+        jacobian = (whiten @ linear.by_parameter)[..., parameters] * (
+            self.sensor[:, None] == owners
+        )[:, None]
+        targets = linear.errors[..., None] + linear.by_position @ self.positions[..., None]
+        parts = [jacobian, whiten @ targets, roots * self.probes]
+        columns = np.concatenate(parts, axis=2)
+        knots, taken = self._smooth(whiten @ linear.by_position, columns, self._bend_probes)
+        free, values = int(self.free.sum()), self.values[self.free]
+        tails = values**2 / _PRIOR_DOF * ~self._pooled[self.free]
+        prior = self.tempering / (self._priors[self.free] ** 2 + tails)
+        damping = np.broadcast_to(_DAMPING, self.free.shape)[self.free]
+        left = columns - taken
+        return Reduced(left[..., :free], left[..., free:], prior, damping, -prior * values), knots
 
-    def whiteners(self) -> np.ndarray:
-        """Return (n, 3, 3): what turns an error in the reference's frame into deviations."""
-        return self._whiten @ self.rotations[self.sensor].transpose(0, 2, 1)
+    def follow(
+        self, linear: Linearization, kept: np.ndarray, errors: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Fit the path alone to the `kept` sightings. Return all sightings' misses and velocities.
+
+        `errors` are (n, 3, k): the data's, then any draws of noise about a ball at rest.
+        """
+        whiten = (self.weights * kept)[:, None, None] ** 0.5 * linear.whiteners
+        targets = errors.copy()
+        targets[..., :1] += linear.by_position @ self.positions[..., None]
+        knots, _ = self._smooth(whiten @ linear.by_position, whiten @ targets)
+        positions, velocities = self._evaluate(knots)
+        return targets - linear.by_position @ positions, velocities
+
+    def expand(self, free: np.ndarray) -> np.ndarray:
+        """Return (sensors, WIDTH, ...) from a leading axis over the free parameters."""
+        full = np.zeros((*self.free.shape, *free.shape[1:]))
+        full[self.free] = free
+        return full
+
+    def _smooth(
+        self, blocks: np.ndarray, columns: np.ndarray, bends: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Minimise |columns - blocks p|² plus the penalty. Return the knots, and blocks p.
+
+        `bends` are the whitened fourth differences that the last columns aim at, instead of zero.
+        """
+        indices, shares, _ = self.path.basis(self.times())
+        count, width = 3 * len(indices), 3 * indices.shape[1]
+        entries = blocks[:, :, None, :] * shares[:, None, :, None]
+        places = np.repeat(3 * indices[:, 0], 3)[:, None] + np.arange(width)
+        design = sparse.csr_matrix(
+            (entries.ravel(), places.ravel(), width * np.arange(count + 1)),
+            shape=(count, 3 * self.path.size),
+        )
+        penalty = self._penalty()
+        normal = design.T @ design + penalty.T @ penalty + self.path.pin
+        normal += 1e-6 * sparse.identity(normal.shape[0])  # for pieces left without weight
+        right = design.T @ columns.reshape(count, -1)
+        if bends is not None:
+            right[:, -bends.shape[1] :] += penalty.T @ bends
+        knots = splu(normal.tocsc(), permc_spec='NATURAL', diag_pivot_thresh=0).solve(right)
+        return knots, (design @ knots).reshape(columns.shape)
+
+    def _penalty(self) -> sparse.csr_matrix:
+        return self.path.bends.multiply(
+            self._bend_weights[:, None] ** 0.5 / self._roughness
+        ).tocsr()
 
     def _evaluate(self, knots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return positions and velocities, (n, 3, k), for k columns of knots."""
         indices, shares, slopes = self.path.basis(self.times())
-        near = knots.reshape(-1, 3)[indices]
-        return np.einsum('nk,nki->ni', shares, near), np.einsum('nk,nki->ni', slopes, near)
+        near = knots.reshape(-1, 3, knots.shape[1])[indices]
+        return np.einsum('nj,njik->nik', shares, near), np.einsum('nj,njik->nik', slopes, near)
 
-    def _linearize(self, weights: np.ndarray, positions: np.ndarray) -> _System:
-        count = len(self.sensor)
-        whiten = self.whiteners() * np.sqrt(weights)[:, None, None]
-        indices, shares, _ = self.path.basis(self.times())
-        entries = whiten[:, :, None, :] * shares[:, None, :, None]
-        columns = np.repeat(3 * indices[:, 0], 3)[:, None] + np.arange(12)
-        spline = sparse.csr_matrix(
-            (entries.ravel(), columns.ravel(), 12 * np.arange(3 * count + 1)),
-            shape=(3 * count, 3 * self.path.size),
-        )
-        jacobian = np.zeros((count, 3, *self.values.shape))
-        jacobian[np.arange(count), :, self.sensor] = whiten @ self.sensitivity()
-        stiffness = sparse.diags(self._bend_weights / self._roughness**2)
-        normal = spline.T @ spline + self._bends.T @ stiffness @ self._bends + self._pin
-        normal += 1e-6 * sparse.identity(normal.shape[0])  # for pieces left without weight
-        return _System(
-            spline,
-            jacobian.reshape(3 * count, -1)[:, self._free],
-            (whiten @ positions[..., None]).ravel(),
-            splu(normal.tocsc(), permc_spec='NATURAL', diag_pivot_thresh=0),
-        )
+    def _update_pools(self, determined: np.ndarray) -> None:
+        """Set each pool's prior from its terms, given the share of each that the data determine."""
+        for factor, priors, values, shares in zip(
+            self.factors, self._priors, self.values, self.expand(determined), strict=True
+        ):
+            for pool in factor.pools:
+                start = factor.priors[pool][0]
+                squares = np.sum(values[TERMS:][pool] ** 2) + _POOL_INERTIA * start**2
+                learned = np.sqrt(squares / (shares[TERMS:][pool].sum() + _POOL_INERTIA))
+                priors[TERMS:][pool] = min(learned, _POOL_GROWTH * start)
 
-    def _solve(self, system: _System) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Minimise |target + jacobian step - spline knots|^2 plus the penalties and priors."""
-        both = np.column_stack([system.jacobian, system.target])
-        absorbed = system.factor.solve(system.spline.T @ both)
-        reduced = system.jacobian.T @ (both - system.spline @ absorbed)
-        priors = np.zeros(self.values.shape)
-        priors[:, RANGE], priors[:, SWEEP] = self._range_prior**-2, _SWEEP_PRIOR**-2
-        strengths, axes = np.linalg.eigh(reduced[:, :-1])  # rounding can take one below zero
-        information = (axes * abs(strengths)) @ axes.T + np.diag(
-            (priors + _DAMPING).ravel()[self._free]
-        )
-        gradient = reduced[:, -1] + (priors * self.values).ravel()[self._free]
-        covariance = np.zeros((self.values.size, self.values.size))
-        free = np.ix_(self._free, self._free)
-        covariance[free] = np.linalg.inv(information)
-        step = -covariance[:, self._free] @ gradient
-        return step.reshape(-1, WIDTH), covariance, absorbed @ np.append(step[self._free], 1.0)
-
-    def _reweigh(self, system: _System, knots: np.ndarray, fitted: np.ndarray) -> float:
-        """Re-estimate every variance and weight. Return the relative change in roughness."""
-        smoothed = system.spline @ system.factor.solve(system.spline.T @ self._probes)
-        leverage = (self._probes * smoothed).reshape(len(self.sensor), -1).mean(axis=1)
-        errors = self.whiteners() @ (self.positions() - fitted)[..., None]
-        squares = np.sum(errors**2, axis=(1, 2))
-        for sensor in range(len(self.values)):
-            own = self.sensor == sensor
-            squares[own] /= max(0.05, 1 - leverage[own].mean())
-            # The fits' own covariances are a variance floor. Without it the path would follow
-            # one sensor ever more closely, and that sensor's variance would fall to zero.
-            self._noise_scales[sensor] = max(1.0, np.median(squares[own]) / _CHI2_MEDIAN)
-        scales = self._noise_scales[self.sensor]
-        squares /= scales
-        self.inliers = squares < _OUTLIER
-        fade = np.clip(2 - squares / _OUTLIER, 1e-6, 1)
-        self.weights = fade * self.independence / scales * (_DOF + 2) / (_DOF + squares)
-
-        ranges = self.values[:, RANGE] ** 2
-        self._range_prior = np.sqrt(_RANGE_PRIOR**2 + ranges.mean())
-
-        bends = np.sum((self._bends @ knots).reshape(-1, 3) ** 2, axis=1)
-        unpenalised = 3 * self.path.size - self._bends.shape[0]
-        freedom = max(1.0, 3 * leverage.sum() - unpenalised)
-        before = self._roughness
-        self._roughness = np.clip(np.sqrt(bends @ self._bend_weights[::3] / freedom), *_ROUGHNESS)
+    def _update_roughness(self, knots: np.ndarray) -> float:
+        """Let the data set the path's stiffness, as they do the noise. Return the change."""
+        if not len(self._bend_weights):
+            return 0.0
+        left = self._penalty() @ knots
+        left[:, 1:] -= self._bend_probes
+        before, ratio = self._roughness, variance_ratio(np.sum(left**2, axis=0))
+        self._roughness = float(np.clip(before * np.sqrt(ratio), *_ROUGHNESS))
         # Heavy tails let the path bend sharply in one place and stay smooth elsewhere.
+        bends = np.sum((self.path.bends @ knots[:, 0]).reshape(-1, 3) ** 2, axis=1)
         self._bend_weights = np.repeat(1 / (1 + bends / (3 * self._roughness**2)), 3)
         return abs(np.log(self._roughness / before))
+
+
+def by_pose(by_position: np.ndarray, levers: np.ndarray) -> np.ndarray:
+    """Return (n, 3, 6): derivatives by a sensor's pose, for a ball at `levers` from that sensor."""
+    return np.concatenate([-by_position, np.cross(by_position, levers[:, None])], axis=2)
 
 
 def _centered_phases(seen: Sightings) -> np.ndarray:
     if seen.phases is None:
         return np.zeros(len(seen))
     return seen.phases - np.sort(seen.phases)[len(seen) // 2]
+
+
+def _padded(terms: np.ndarray) -> np.ndarray:
+    """Fill the last axis with zeros up to the most terms that a factor has."""
+    zeros = np.zeros((*terms.shape[:-1], MOST_TERMS - terms.shape[-1]))
+    return np.concatenate([terms, zeros], axis=-1)

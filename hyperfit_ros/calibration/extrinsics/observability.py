@@ -11,41 +11,74 @@ import numpy as np
 from hyperfit_ros.calibration.extrinsics.sightings import Sightings
 from hyperfit_ros.errors import FitError
 
-MIN_SIGHTINGS = 15
+_FEWEST_ON_A_PATH = 15
+_FEWEST_STILL = 4  # three poses fix a frame, and the fourth checks it
 _MIN_EXCURSION = 0.05  # m from a point or a line; less is the tremor of a hand
 _MIN_EXCURSIONS = 4  # sightings that far out; fewer could be wrong detections
 _MIN_IRREGULARITY = 0.04  # share of the speed that is no rigid motion, above the noise
 _TESTED_SHARE = 0.85  # of the velocities are tested; those beside a gap can be anything
 _CLEAR_IRREGULARITY = 0.5  # such a path is no circle, however noisy
-# Past these deviations a result is no better than a tape measure.
-_MAX_TRANSLATION_SIGMA = 0.02
-_MAX_ROTATION_SIGMA = np.radians(0.5)
+# Past these deviations a pose is no better than a guess, and its error bars are not linear.
+_MAX_TRANSLATION_SIGMA = 0.3
+_MAX_ROTATION_SIGMA = np.radians(4.0)
+_MIN_RELIEF = 0.08  # radii, RMS, by which the ball must leave any one plane before a scanner
+_MAX_ARC_ERROR = 0.06  # radii by which a scanner's arcs may miss the ball, beyond their noise
 MAX_OFFSET_SIGMA = 0.02
 """Seconds. A clock offset that is known no better than this counts as unobserved."""
 
 _HOW = 'wave the ball left and right, up and down, and near and far, changing speed'
+_ADVICE = {
+    'lidar': 'check its radius, and bring it close enough for three rings to hit it',
+    'depth': "check its radius, and keep it within the camera's range",
+    'camera': 'bring it closer, before a background that it stands out from',
+    'scanner': 'move the ball up and down through its plane, near and far',
+}
 
 
-def check_spread(seen: Sightings, where: str) -> None:
+def fewest_sightings(is_path: bool) -> int:
+    return _FEWEST_ON_A_PATH if is_path else _FEWEST_STILL
+
+
+def check_spread(seen: Sightings, is_path: bool, where: str) -> None:
     """Refuse too few sightings, a still ball and a straight line."""
-    if len(seen) < MIN_SIGHTINGS:
+    if len(seen) < (fewest := fewest_sightings(is_path)):
         raise FitError(
-            f'the ball was seen {len(seen)} times in {where}, and {MIN_SIGHTINGS} are needed: '
-            'check its radius, and bring it close enough for three rings to hit it'
+            f'the ball was seen {len(seen)} times in {where}, and {fewest} are needed'
+            + (f': {_ADVICE[seen.kind]}' if len(seen) or seen.span else '')
             + (f' (last miss: {seen.last_miss})' if seen.last_miss else '')
         )
-    noise = np.maximum(_MIN_EXCURSION, 4 * seen.scatter)
+    noise, needed = (
+        np.maximum(_MIN_EXCURSION, 4 * seen.scatter),
+        min(_MIN_EXCURSIONS, len(seen) // 2),
+    )
     offsets = seen.centers - seen.centers.mean(axis=0)
-    if np.sum(np.linalg.norm(offsets, axis=1) > noise) < _MIN_EXCURSIONS:
+    if np.sum(np.linalg.norm(offsets, axis=1) > noise) < needed:
         raise FitError(
             f'the ball stayed still in {where}, which leaves the rotation undetermined: '
             f'{_HOW}, or rest it at four or more spots far apart'
         )
     across = offsets @ np.linalg.eigh(offsets.T @ offsets)[1][:, :2]
-    if np.sum(np.linalg.norm(across, axis=1) > noise) < _MIN_EXCURSIONS:
+    if np.sum(np.linalg.norm(across, axis=1) > noise) < needed:
         raise FitError(
             f'the ball kept to a straight line in {where}, which leaves the rotation about that '
             'line undetermined: move it half a metre or more off the line, sideways and in height'
+        )
+
+
+def check_scanner(positions: np.ndarray, radius: float, excess: float, name: str) -> None:
+    """Refuse a 2-D scanner that could be mirrored in the ball's path, or that saw something else.
+
+    `excess` is how far its arcs are from the ball's surface, beyond their own noise.
+    """
+    if excess > _MAX_ARC_ERROR * radius:
+        raise FitError(
+            f'the arcs that {name} saw miss the ball by {1e3 * excess:.0f} mm, so they may be of '
+            f'whoever carries it: {_ADVICE["scanner"]}'
+        )
+    if np.linalg.eigvalsh(np.cov(positions.T))[0] < (_MIN_RELIEF * radius) ** 2:
+        raise FitError(
+            f'the ball kept to one plane in view of {name}, which cannot tell above from below: '
+            f'{_ADVICE["scanner"]}'
         )
 
 

@@ -1,10 +1,10 @@
-"""A LIDAR calibration, and the forms in which it is pasted elsewhere."""
+"""A rig's calibration, and the forms in which it is pasted elsewhere."""
 
 from __future__ import annotations
 
 import shlex
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -30,6 +30,10 @@ class CalibratedPose:
     """7x7: translation, small rotations about the reference's axes, time offset."""
     held_out_residual: float
     """RMS distance from the other sensors' path, of ball positions left out of the fit."""
+    held_out_pixels: float | None = None
+    """The same in a camera's picture."""
+    time_unit: str = 's'
+    """Of `time_offset` and its variance: 's', or 'frames' for files that a counter numbers."""
 
     @property
     def matrix(self) -> np.ndarray:
@@ -71,13 +75,28 @@ class CalibratedPose:
         rpy = ' '.join(f'{value:.3f}' for value in np.degrees(self.rpy))
         clock = 'unobserved, because the ball was hardly seen moving'
         if self.time_offset is not None:
-            clock = f'{self.time_offset:+.5f} s (+- {1e3 * delay:.2f} ms), to add to its stamps'
+            error = f'{1e3 * delay:.2f} ms' if self.time_unit == 's' else f'{delay:.3f}'
+            clock = f'{self.time_offset:+.5f} {self.time_unit} (+- {error}), to add to its stamps'
         return [
             f'translation        {xyz} m (+- {1e3 * shift:.2f} mm)',
             f'roll, pitch, yaw   {rpy} deg (+- {np.degrees(turn):.3f} deg)',
             f'clock offset       {clock}',
-            f'held-out residual  {1e3 * self.held_out_residual:.1f} mm RMS',
+            f'held-out residual  {_lengths(self.held_out_residual, self.held_out_pixels)} RMS',
         ]
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """How far one sensor's ball is from another's, under calibrations that saw neither."""
+
+    distance: float
+    """RMS, in metres."""
+    pixels: float | None
+    """RMS in the picture, if the first sensor is a camera."""
+    count: int
+
+    def describe(self) -> str:
+        return _lengths(self.distance, self.pixels)
 
 
 @dataclass(frozen=True)
@@ -95,27 +114,69 @@ class SensorCheck:
     radius_sigma: float
     range_offset: float
     """How much too far away this sensor puts the ball. The poses are free of it."""
+    kind: str = 'lidar'
+    depth_scale: float | None = None
+    """A depth camera's distances over the true ones. The poses are free of it."""
+    focal_scale: float | None = None
+    """A camera's given focal length over the one that fits the run. The poses are free of it."""
+    time_jitter: float | None = None
+    """The deviation of its stamps about its clock."""
+    held_out: dict[str, HeldOut] = field(default_factory=dict)
+    """Against each sensor that it shares a view with."""
 
     def describe(self) -> str:
-        noise = '' if self.range_noise is None else f'range noise {1e3 * self.range_noise:.1f} mm, '
-        return (
-            f'{noise}radius {1e3 * self.radius:.1f} mm, range offset '
-            f'{1e3 * self.range_offset:+.1f} mm; {self.used} of {self.sightings} sightings used, '
-            f'{self.rejected} rejected'
-        )
+        parts = [] if self.range_noise is None else [f'range noise {1e3 * self.range_noise:.1f} mm']
+        parts.append(f'radius {1e3 * self.radius:.1f} mm')
+        if self.kind != 'camera':
+            parts.append(f'range offset {1e3 * self.range_offset:+.1f} mm')
+        if self.depth_scale is not None:
+            parts.append(f'depth scale {self.depth_scale - 1:+.1%}')
+        if self.focal_scale is not None:
+            parts.append(f'focal length {self.focal_scale - 1:+.1%}')
+        counts = f'{self.used} of {self.sightings} sightings used, {self.rejected} rejected'
+        return f'{", ".join(parts)}; {counts}'
+
+
+@dataclass(frozen=True, eq=False)
+class Guidance:
+    """Where the ball would add most to what is known."""
+
+    place: np.ndarray
+    """In the reference's frame."""
+    text: str
+
+
+@dataclass(frozen=True, eq=False)
+class Residuals:
+    """One sensor's held-out residuals, sighting by sighting."""
+
+    stamps: np.ndarray
+    """On its own clock."""
+    times: np.ndarray
+    """On the reference's clock."""
+    positions: np.ndarray
+    """Of the ball, in the reference's frame."""
+    speeds: np.ndarray
+    distances: np.ndarray
+    pixels: np.ndarray | None
 
 
 @dataclass(frozen=True, eq=False)
 class Extrinsics:
     reference: str
     poses: dict[str, CalibratedPose]
-    """Every sensor but the reference."""
+    """Every placed sensor but the reference."""
     checks: dict[str, SensorCheck]
-    """Every sensor."""
+    """Every placed sensor."""
     radius: float
-    """The ball's radius as measured, which is the one that the poses rest on."""
+    """The radius that the poses rest on: as LIDARs measure it, or else as it was given."""
     nominal_radius: float | None
     warnings: tuple[str, ...] = ()
+    unplaced: dict[str, str] = field(default_factory=dict)
+    """Why each of the other sensors has no pose."""
+    guidance: Guidance | None = None
+    residuals: dict[str, Residuals] = field(default_factory=dict)
+    """For plots. They are not saved."""
 
     def matrix(self, sensor: str) -> np.ndarray:
         """Return the 4x4 transform from any sensor's frame to the reference's."""
@@ -128,7 +189,17 @@ class Extrinsics:
             lines.append(f'{name} in the frame of {self.reference}:')
             details = [*pose.describe(), pose.static_transform_publisher, pose.urdf_origin]
             lines += [f'  {line}' for line in details]
+        lines += [f'{name} could not be placed: {why}' for name, why in self.unplaced.items()]
         nominal = f', nominal {1e3 * self.nominal_radius:.1f} mm' if self.nominal_radius else ''
         lines.append(f'Sensor check (ball radius {1e3 * self.radius:.1f} mm{nominal}):')
-        lines += [f'  {name}: {check.describe()}' for name, check in self.checks.items()]
+        for name, check in self.checks.items():
+            lines.append(f'  {name}: {check.describe()}')
+            pairs = check.held_out.items()
+            lines += [f'    held out, against {other}: {each.describe()}' for other, each in pairs]
+        if self.guidance:
+            lines.append(f'To improve it, {self.guidance.text}.')
         return '\n'.join([*lines, *(f'Warning: {warning}' for warning in self.warnings)])
+
+
+def _lengths(distance: float, pixels: float | None) -> str:
+    return f'{1e3 * distance:.1f} mm' + ('' if pixels is None else f', {pixels:.2f} px')

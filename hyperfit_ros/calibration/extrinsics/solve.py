@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
-from hyperfit_ros.calibration.extrinsics import observability
-from hyperfit_ros.calibration.extrinsics.adjustment import OFFSET, RANGE, Adjustment
-from hyperfit_ros.calibration.extrinsics.matching import associate, place_sensors
-from hyperfit_ros.calibration.extrinsics.result import (
-    UNOBSERVED_VARIANCE,
-    CalibratedPose,
-    Extrinsics,
-    SensorCheck,
-)
-from hyperfit_ros.calibration.extrinsics.sightings import Sightings, median_radius
-from hyperfit_ros.calibration.extrinsics.validation import cross_validate
+from hyperfit_ros.calibration.extrinsics import summary
+from hyperfit_ros.calibration.extrinsics.changes import find_change
+from hyperfit_ros.calibration.extrinsics.guidance import guide
+from hyperfit_ros.calibration.extrinsics.notes import warnings_about
+from hyperfit_ros.calibration.extrinsics.result import Extrinsics
+from hyperfit_ros.calibration.extrinsics.sightings import Sightings
+from hyperfit_ros.calibration.extrinsics.solution import Solution, adjust_rig
+from hyperfit_ros.errors import FitError
 
-_MIN_MOVING = 10  # sightings of a ball on its way, below which a clock is left unobserved
-_RADIUS_TOLERANCE = 0.02  # real sensors see one ball this differently
+_FRAME_TIME = 0.1  # s that the solver takes counted frames to be apart
+_MOST_CHANGES = 4
 
 
 def calibrate_extrinsics(
@@ -28,109 +25,84 @@ def calibrate_extrinsics(
 ) -> Extrinsics:
     """Find each sensor's pose and clock offset against the first one.
 
-    `radius` is the nominal one. It is only compared with the measured radius, and has no part in
-    the poses. Raises FitError, which says how to move, if the path leaves something undetermined.
+    `radius` is the nominal one. With a LIDAR it is only compared with the measured radius; without
+    one it sets the scale. A sensor that cannot be placed is listed in `unplaced`. Raises FitError,
+    which says how to move, if none can be.
     """
     if len(sightings) < 2:
         raise ValueError(f'expected sightings from two or more sensors, got {len(sightings)}')
-    seen = {name: each.without_spikes() if len(each) else each for name, each in sightings.items()}
-    for name, each in seen.items():
-        observability.check_spread(each, f'the view of {name}')
-    placed = place_sensors(seen)
-    associated, shared = associate(seen, placed)
-    timed = [_shows_its_clock(seen[name], associated[name]) for name in seen]
-    used = [
-        each.select(associated[name] & (moved | each.resting))
-        for (name, each), moved in zip(seen.items(), timed, strict=True)
-    ]
-    radii = np.array([median_radius(each.radii, each.covariances) for each in used])
-    measured = float(np.average(radii[:, 0], weights=(radii[:, 1] + 1e-9) ** -2))
-
-    fit = Adjustment(used, list(placed.values()), timed, measured)
-    fit.converge()
-    covariances, residuals = cross_validate(fit, radii)
-
-    frames, jitter = _frames(seen), fit.fit_path(fit.weights, fit.noises()[0])[1]
-    poses, checks = {}, {}
-    for index, name in enumerate(seen):
-        own = (fit.sensor == index) & fit.inliers
-        noise = used[index].range_noise
-        checks[name] = SensorCheck(
-            sightings=len(sightings[name]),
-            used=int(own.sum()),
-            rejected=int(len(sightings[name]) - np.sum(~shared[name]) - own.sum()),
-            range_noise=None if noise is None else float(np.median(noise)),
-            radius=float(radii[index, 0]),
-            radius_sigma=float(radii[index, 1]),
-            range_offset=float(fit.values[index, RANGE]),
-        )
-        if index == 0:
-            continue
-        covariance, offset = covariances[index], None
-        moving = timed[index] and timed[0]
-        if moving:
-            observability.check_timing(fit.positions()[own], fit.velocities[own], jitter[own], name)
-        observability.check_precision(covariance, name)
-        if moving and covariance[OFFSET, OFFSET] < observability.MAX_OFFSET_SIGMA**2:
-            offset = float(placed[name].offset + fit.values[index, OFFSET])
-        else:
-            covariance[OFFSET], covariance[:, OFFSET] = 0.0, 0.0
-            covariance[OFFSET, OFFSET] = UNOBSERVED_VARIANCE
-        quaternion = Rotation.from_matrix(fit.rotations[index]).as_quat()
-        poses[name] = CalibratedPose(
-            parent_frame=frames[0],
-            frame=frames[index],
-            translation=fit.values[index, :3].copy(),
-            quaternion=np.copysign(1, quaternion[3]) * quaternion,
-            time_offset=offset,
-            covariance=covariance,
-            held_out_residual=float(residuals[index]),
-        )
-    warnings = [*_radius_warnings(checks, measured, radius), *_cloud_warnings(seen, frames)]
-    return Extrinsics(next(iter(seen)), poses, checks, measured, radius, tuple(warnings))
+    periods = [each.period for each in sightings.values() if each.counted and len(each) > 1]
+    second = float(np.median(periods)) / _FRAME_TIME if periods else 1.0
+    seen = {name: each.retimed(1 / second) if periods else each for name, each in sightings.items()}
+    changes: list[tuple[str, str]] = []
+    try:
+        solution = _adjust_since_changes(seen, radius, second, changes)
+        result = _summarise(solution, seen, radius, second)
+    except FitError as refusal:
+        notes = [f'the clock of {n} {s.clock_note}' for n, s in seen.items() if s.clock_note]
+        story = [*notes, *(note for _, note in changes), str(refusal)]
+        raise FitError('. Since then, '.join(story)) from None
+    unplaced = {
+        name: '. Since then, '.join([*(note for of, note in changes if of == name), reason])
+        for name, reason in result.unplaced.items()
+    }
+    notes = [f'{note}. The result holds for the time after that.' for _, note in changes]
+    return replace(result, unplaced=unplaced, warnings=(*notes, *result.warnings))
 
 
-def _shows_its_clock(seen: Sightings, associated: np.ndarray) -> bool:
-    """Tell a moving ball from resting spots, whose apparent velocities are only noise."""
-    return seen.moving[associated].sum() >= _MIN_MOVING or seen.resting[associated].mean() < 0.8
+def _adjust_since_changes(
+    seen: dict[str, Sightings], radius: float | None, second: float, changes: list[tuple[str, str]]
+) -> Solution:
+    """Adjust the rig as it was at the end. Each change cuts `seen`, and is added to `changes`."""
+    starts = {name: each.stamps[0] for name, each in seen.items()}
+    for _ in range(_MOST_CHANGES):
+        solution = adjust_rig(seen, radius)
+        change = find_change(seen, radius, solution, second)
+        if change is None:
+            return solution
+        name, others = change.sensor, [each for each in solution.names if each != change.sensor]
+        when = f'{change.time - starts[name]:.1f} s into the run'
+        if seen[name].counted:
+            when = f'at frame {second * change.time:.0f}'
+        against = others[0] if len(others) == 1 else 'the other sensors'
+        changes.append((name, f'{name} changed against {against} {when}: it {change.what}'))
+        seen[name] = change.after
+    raise FitError('the rig has changed too often: fasten the sensors, and record again')
 
 
-def _frames(seen: Mapping[str, Sightings]) -> list[str]:
-    """Name each sensor's frame, after its topic if its clouds give none of its own."""
-    frames: list[str] = []
+def _summarise(
+    solution: Solution, seen: Mapping[str, Sightings], radius: float | None, second: float
+) -> Extrinsics:
+    reference, *others = solution.names
+    frames = _frames({name: seen[name] for name in solution.names})
+    poses, reasons = {}, dict(solution.unplaced)
+    for name in others:
+        try:
+            poses[name] = summary.pose_of(solution, name, frames, second)
+        except FitError as refusal:
+            reasons[name] = str(refusal)
+    unplaced = {name: reasons[name] for name in seen if name in reasons}
+    if not poses:
+        raise FitError('; '.join(dict.fromkeys(unplaced.values())))
+    placed = [reference, *poses]
+    result = Extrinsics(
+        reference,
+        poses,
+        checks={name: summary.check_of(solution, name, seen[name], second) for name in placed},
+        radius=solution.ball.radius,
+        nominal_radius=radius,
+        unplaced=unplaced,
+        guidance=guide(solution),
+        residuals={name: summary.residuals_of(solution, name, second) for name in placed},
+    )
+    return replace(result, warnings=tuple(warnings_about(result, seen, frames)))
+
+
+def _frames(seen: Mapping[str, Sightings]) -> dict[str, str]:
+    """Name each sensor's frame, after its topic if its messages give none of its own."""
+    frames: dict[str, str] = {}
     for name, each in seen.items():
         frame = each.frame.lstrip('/')  # ROS 1 allowed the slash; tf2 refuses it
-        frames.append(frame if frame not in ['', *frames] else name.strip('/').replace('/', '_'))
+        is_free = frame and frame not in frames.values()
+        frames[name] = frame if is_free else name.strip('/').replace('/', '_')
     return frames
-
-
-def _radius_warnings(
-    checks: Mapping[str, SensorCheck], measured: float, nominal: float | None
-) -> Iterator[str]:
-    if nominal and abs(measured / nominal - 1) > _RADIUS_TOLERANCE:
-        yield (
-            f'the ball measures {measured:.4f} m in radius, {measured / nominal - 1:+.0%} off the '
-            f'nominal {nominal:g} m. The result uses the measured radius.'
-        )
-    for name, check in checks.items():
-        if abs(check.radius - measured) > _RADIUS_TOLERANCE * measured + 3 * check.radius_sigma:
-            yield (
-                f'{name} sees a radius of {check.radius:.4f} m, against {measured:.4f} m overall. '
-                'Check its intrinsic calibration, and that the ball is matt.'
-            )
-
-
-def _cloud_warnings(seen: Mapping[str, Sightings], frames: list[str]) -> Iterator[str]:
-    for (name, each), frame in zip(seen.items(), frames, strict=True):
-        if each.frame and each.frame.lstrip('/') != frame:
-            yield (
-                f'{name} shares the frame {each.frame!r} with another sensor, so it is called '
-                f'{frame!r} here. Give each driver its own frame, with the sensor at its origin.'
-            )
-        if each.clock_jumps:
-            yield f'the clock of {name} jumped back, so only its longest unbroken stretch is used.'
-        if each.phases is not None and each.moving.any():
-            yield (
-                f'{name} gives no per-point times. If it sweeps, clock offsets hold for the '
-                'direction in which it saw the ball most.'
-            )

@@ -2,52 +2,157 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
-from hyperfit_ros.calibration.extrinsics.adjustment import OFFSET, WIDTH, Adjustment
+from hyperfit_ros.calibration.extrinsics.adjustment import (
+    OFFSET,
+    Adjustment,
+    Linearization,
+    Reduced,
+)
+from hyperfit_ros.calibration.extrinsics.factors import ArcFactor
 
-_FOLDS = 10  # a tenth of a half-minute run is longer than the time for which errors persist
+_FOLDS = 10  # for residuals, which should come from nearly the whole calibration
+_LONG_FOLDS = 3  # for error bars, since a sensor's distortions persist for seconds
 # A piece of path with less than this share of the run is left out whole. It is under a third,
 # because a run of three resting places determines nothing without one of them.
 _SHORT_PIECE = 0.3
 _CHANCE_DEVIATIONS = 2.0  # by which a correlation must exceed that of noise to count
 _PATCHES = 3  # an error that depends on the place has about this many independent values in view
-_CONSTANT_SHARE = 0.1  # of one fit's deviation: the pull of a pole or a hand, the same every time
-_RADIUS_LEVER = 0.8  # whatever bends a fitted radius moves the centre about as far along each axis
+# On a path through few patches, the pose takes up most of such an error, and the residuals show
+# little of it. With this many, they show half.
+_PATCH_SIZE, _ABSORBED_PATCHES = 0.5, 14  # m; a count
+_FEW_RESIDUALS = 8.0  # degrees of freedom at which a variance is so unsure that it counts double
 
 
-def cross_validate(fit: Adjustment, radii: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return each sensor's 7x7 covariance and RMS held-out residual, given its (radius, sigma).
+class Misses(NamedTuple):
+    """One sensor's held-out errors against a path that it had no part in."""
 
-    The fit is repeated without each tenth of the run in turn. A sighting's residual is its
-    distance, under the calibration that never saw it, from the path that the other sensors give.
+    rows: np.ndarray
+    """(m,) The adjustment's rows at which that path is known."""
+    distances: np.ndarray
+    pixels: np.ndarray | None
+    errors: np.ndarray
+    """(m, 3) As its factor gives them."""
+
+
+class Validation(NamedTuple):
+    covariance: np.ndarray
+    """(sensors, WIDTH, sensors, WIDTH), of all parameters."""
+    against_all: list[Misses]
+    """For each sensor, against the path of all others."""
+    against_one: dict[tuple[int, int], Misses]
+    """For (sensor, other), against that one's path."""
+    reduced: Reduced
+
+
+def persistence(fit: Adjustment) -> np.ndarray:
+    """Return (sensors, 3): how much more the mean of each error varies than if it were white.
+
+    Errors that carry over to the next sightings, as from rings that are slightly off, come back
+    whenever the ball does. Noise carries over a little too, through the smooth path from which it
+    is measured, so the probes are measured in the same way.
     """
-    folds = _folds(fit)
-    rest, full = fit.step(fit.weights)
-    repeats = [fit.step(fit.weights * (folds != fold)) for fold in range(_FOLDS)]
-    steps = np.array([step - rest for step, _ in repeats])
-    loosened = np.array([covariance for _, covariance in repeats])
-    held_out = fit.positions() + (fit.sensitivity() @ steps[folds, fit.sensor][..., None])[..., 0]
+    linear = fit.linearize()
+    trials = np.concatenate([linear.errors[..., None], noise_draws(fit, linear)], axis=2)
+    factors = np.ones((len(fit.factors), 3))
+    for sensor, factor in enumerate(fit.factors):
+        rows = _checkable(fit, sensor, _locates(fit) & (fit.sensor != sensor))
+        if len(rows) < 2 * _PATCHES:
+            continue
+        whitened = (linear.whiteners @ fit.follow(linear, fit.sensor != sensor, trials)[0])[rows]
+        grouped = factor.groups[:, None] == factor.groups
+        carried = sum(np.mean(whitened[lag:] * whitened[:-lag], axis=0) for lag in (1, 2)) / 2
+        shares = (grouped @ carried) / (grouped @ np.mean(whitened**2, axis=0))
+        chance = _CHANCE_DEVIATIONS / np.sqrt(2 * len(rows) * grouped.sum(axis=1))
+        excess = np.maximum(0.0, shares[:, 0] - shares[:, 1:].mean(axis=1) - chance)
+        factors[sensor] += excess * fit.independence[rows].sum() / _PATCHES
+    return factors
 
-    count, trials = len(fit.values), [held_out, *fit.noises()]
-    covariances, residuals = np.zeros((count, OFFSET + 1, OFFSET + 1)), np.zeros(count)
-    for sensor in range(1, count):
+
+def noise_draws(fit: Adjustment, linear: Linearization) -> np.ndarray:
+    """Return (n, 3, k): a few draws of the sightings' errors, as the model has them."""
+    return np.linalg.solve(linear.whiteners, fit.probes)
+
+
+def cross_validate(fit: Adjustment, persistent: np.ndarray) -> Validation:
+    """Repeat the fit without each tenth of the run in turn.
+
+    A sighting's residual is its distance, under the calibration that never saw it, from the path
+    that other sensors give.
+    """
+    linear, folds = fit.linearize(), _folds(fit, _FOLDS)
+    reduced, _ = fit.reduce(linear)
+    steps, _ = _repeats(fit, reduced, folds)
+    errors = linear.errors[..., None] - linear.by_parameter @ steps[folds, fit.sensor, :, None]
+
+    def misses(sensor: int, others: np.ndarray, found: np.ndarray) -> Misses:
+        rows, own = _checkable(fit, sensor, others), found[fit.rows[sensor], :, 0]
+        factor, local = fit.factors[sensor], rows - fit.rows[sensor].start
+        pixels = factor.pixels(own)
+        pixels = None if pixels is None else pixels[local]
+        return Misses(rows, factor.distances(own)[local], pixels, own[local])
+
+    sensors, locates = range(len(fit.factors)), _locates(fit)
+    against_all = []
+    against_one: dict[tuple[int, int], Misses] = {}
+    for sensor in sensors:
         own = fit.sensor == sensor
-        misses = np.array([at - fit.fit_path(fit.weights * ~own, at)[0] for at in trials])
-        checked = own & fit.inliers & _bracketed(fit, ~own & fit.inliers)
-        checked = checked if checked.sum() > 2 else own
-        residuals[sensor] = np.sqrt(np.mean(np.sum(misses[0, checked] ** 2, axis=1)))
+        against_all.append(misses(sensor, locates & ~own, fit.follow(linear, ~own, errors)[0]))
+        if locates[own].any():
+            found = fit.follow(linear, own, errors)[0]
+            against_one |= {(k, sensor): misses(k, own, found) for k in sensors if k != sensor}
 
-        at = slice(WIDTH * sensor, WIDTH * sensor + OFFSET + 1)
-        factor = _scatter_ratio(steps[:, sensor, : OFFSET + 1], loosened[:, at, at], full[at, at])
-        whitened = (fit.whiteners() @ misses[..., None])[:, checked, :, 0]
-        factor += _persistent_share(whitened) * fit.independence[checked].sum() / _PATCHES
-        covariances[sensor] = factor * full[at, at]
-        covariances[sensor, :3, :3] += _constant_error(fit, sensor, radii)
-    return covariances, residuals
+    return Validation(_covariance(fit, reduced, persistent), against_all, against_one, reduced)
 
 
-def _folds(fit: Adjustment) -> np.ndarray:
+def _repeats(fit: Adjustment, reduced: Reduced, folds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return how the parameters change without each fold, and their covariances then."""
+    rest, _ = reduced.solve()
+    repeats = [reduced.solve(folds != fold) for fold in range(folds.max() + 1)]
+    steps = np.array([fit.expand(step[:, 0] - rest[:, 0]) for step, _ in repeats])
+    return steps, np.array([_expanded(fit, covariance) for _, covariance in repeats])
+
+
+def _covariance(fit: Adjustment, reduced: Reduced, persistent: np.ndarray) -> np.ndarray:
+    """Widen the covariance of white noise by errors that persist, and by how repeats scatter."""
+    _, white = reduced.solve()
+    patches = len(np.unique(np.floor(fit.positions[fit.noise.inliers] / _PATCH_SIZE), axis=0))
+    persistent = 1 + (persistent - 1) * (1 + (_ABSORBED_PATCHES / patches) ** 2)
+    inflated = (reduced.jacobian * persistent[fit.sensor, :, None] ** 0.5).reshape(-1, len(white))
+    spread = inflated.T @ inflated + np.diag(fit.tempering * reduced.prior + reduced.damping)
+    covariance, white = _expanded(fit, white @ spread @ white), _expanded(fit, white)
+    trials = [_repeats(fit, reduced, _folds(fit, count)) for count in (_FOLDS, _LONG_FOLDS)]
+    for sensor in range(1, len(fit.factors)):
+        at = np.s_[..., sensor, : OFFSET + 1, sensor, : OFFSET + 1]
+        ratio = max(
+            _scatter_ratio(steps[:, sensor, : OFFSET + 1], loosened[at], white[at])
+            for steps, loosened in trials
+        )
+        covariance[at] += (ratio - 1) * white[at]
+    freedom = np.sum(reduced.errors[..., 1:] ** 2) / fit.probes.shape[2] - 6 * (len(fit.rows) - 1)
+    return covariance * (1 + _FEW_RESIDUALS / max(freedom, 1.0))
+
+
+def _expanded(fit: Adjustment, covariance: np.ndarray) -> np.ndarray:
+    return fit.expand(np.moveaxis(fit.expand(covariance), -1, 0))
+
+
+def _locates(fit: Adjustment) -> np.ndarray:
+    """Mark the sightings that fix the ball in all three axes."""
+    return np.array([not isinstance(factor, ArcFactor) for factor in fit.factors])[fit.sensor]
+
+
+def _checkable(fit: Adjustment, sensor: int, others: np.ndarray) -> np.ndarray:
+    """Return a sensor's rows at which the `others` give the path."""
+    inliers = fit.noise.inliers
+    known = fit.path.bracketed(fit.times(), others & inliers)
+    return np.flatnonzero((fit.sensor == sensor) & inliers & known)
+
+
+def _folds(fit: Adjustment, count: int) -> np.ndarray:
     """Cut the run into equal stretches, but keep a short piece such as a resting spot whole."""
     order, pieces = np.argsort(fit.times()), fit.path.pieces
     shares = fit.independence / fit.independence.sum()
@@ -56,15 +161,7 @@ def _folds(fit: Adjustment) -> np.ndarray:
     middles = np.bincount(pieces, progress) / np.bincount(pieces)
     short = np.bincount(pieces, shares) < _SHORT_PIECE
     progress = np.where(short[pieces], middles[pieces], progress)
-    return (_FOLDS * progress).astype(int).clip(None, _FOLDS - 1)
-
-
-def _bracketed(fit: Adjustment, others: np.ndarray) -> np.ndarray:
-    """Mark the sightings with one of `others` shortly before and after, on their piece of path."""
-    times = fit.times() + 1e3 * fit.path.pieces
-    known = np.concatenate([[-np.inf], np.sort(times[others]), [np.inf]])
-    after = np.searchsorted(known, times)
-    return known[after] - known[after - 1] < 2.5 * max(fit.path.spacing, np.median(np.diff(known)))
+    return (count * progress).astype(int).clip(None, count - 1)
 
 
 def _scatter_ratio(steps: np.ndarray, loosened: np.ndarray, full: np.ndarray) -> float:
@@ -76,25 +173,3 @@ def _scatter_ratio(steps: np.ndarray, loosened: np.ndarray, full: np.ndarray) ->
     scalings = np.linalg.pinv(loosened, hermitian=True)
     found = np.einsum('fi,fij,fj->', steps, scalings, steps)
     return max(1.0, found / np.sum(scalings * (loosened - full)))
-
-
-def _persistent_share(whitened: np.ndarray) -> float:
-    """Return the share of the variance that carries over to the next sightings.
-
-    Such errors, as from rings that are slightly off, come back whenever the ball does.
-    `whitened` is (k, n, 3): the real misses, then those of independent noise. These carry over a
-    little too, through the smooth path from which they are measured.
-    """
-    carried = sum(np.mean(whitened[:, lag:] * whitened[:, :-lag], axis=(1, 2)) for lag in (1, 2))
-    shares = carried / (2 * np.mean(whitened**2, axis=(1, 2)))
-    chance = shares[1:].mean() + _CHANCE_DEVIATIONS / np.sqrt(2 * whitened[0].size)
-    return max(0.0, shares[0] - chance)
-
-
-def _constant_error(fit: Adjustment, sensor: int, radii: np.ndarray) -> np.ndarray:
-    """Return the covariance of a shift of all centres, which no residual can show."""
-    whiteners = [fit.whiteners()[fit.sensor == each] for each in (0, sensor)]
-    typical = sum(np.linalg.inv(np.mean(w.transpose(0, 2, 1) @ w, axis=0)) for w in whiteners)
-    (first, first_sigma), (second, second_sigma) = radii[[0, sensor]]
-    radius_mismatch = max(0.0, (first - second) ** 2 - 4 * (first_sigma**2 + second_sigma**2))
-    return _CONSTANT_SHARE**2 * typical + _RADIUS_LEVER**2 * radius_mismatch * np.eye(3)

@@ -143,7 +143,7 @@ class Input:
 
 
 class CloudInput(Input):
-    """A PointCloud2 topic, which also counts the clouds that go missing.
+    """A topic of clouds, or of another stamped `kind`, which also counts those that go missing.
 
     With `newest_only`, clouds that queued up while the node was busy give way to the newest.
     rclpy cannot look into its queue, so a cloud is held until one spin of the executor brings no
@@ -156,12 +156,13 @@ class CloudInput(Input):
         self,
         node: Node,
         topic: str,
-        callback: Callable[[PointCloud2], None],
+        callback: Callable[[Any], None],
         reliability: str = 'auto',
         depth: int = 5,
         newest_only: bool = True,
+        kind: type = PointCloud2,
     ) -> None:
-        super().__init__(node, PointCloud2, topic, callback, reliability, depth)
+        super().__init__(node, kind, topic, callback, reliability, depth)
         self._newest_only = newest_only
         self.skipped = 0
         self.lost = 0

@@ -17,7 +17,7 @@ from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import PoseStamped, PoseWithCovarianceStamped
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
-from sensor_msgs.msg import MagneticField, PointCloud2
+from sensor_msgs.msg import Image, MagneticField, PointCloud2
 from std_srvs.srv import Trigger
 
 from hyperfit_ros.errors import FitError
@@ -32,6 +32,7 @@ from hyperfit_ros.nodes.common.processes import (
 
 PATIENCE = 60.0
 """Seconds to wait for a node, whose kernels are already compiled."""
+_SCAN_PERIOD = 0.1
 
 
 class Session:
@@ -69,12 +70,36 @@ class Session:
 
     def snapshot(self, topic: str) -> np.ndarray:
         """Return the (n, 3) finite points of the next cloud."""
-        clouds: list[PointCloud2] = []
-        reader = self._node.create_subscription(PointCloud2, topic, lambda m: clouds.append(m), 1)
-        self.wait(lambda: clouds, f'no cloud came on {topic}')
-        self._node.destroy_subscription(reader)
-        points = view_cloud(clouds[0]).points.reshape(-1, 3)
-        return points[np.isfinite(points).all(axis=1)]
+        return _returns(self._next({topic: PointCloud2})[0])
+
+    def cloud_and_picture(self, cloud: str, image: str) -> tuple[np.ndarray, np.ndarray]:
+        """Return the points of a cloud, and the picture that was published with it."""
+        from hyperfit_ros.io.pictures import pixels_of
+
+        scan, picture = self._next({cloud: PointCloud2, image: Image})
+        return _returns(scan), pixels_of(picture)
+
+    def _next(self, kinds: Mapping[str, type]) -> list[Any]:
+        """Return one message of each topic, all stamped within a scan period."""
+        latest: dict[str, Any] = {}
+
+        def keep(topic: str) -> Callable[[Any], None]:
+            return lambda message: latest.update({topic: message})
+
+        def are_together() -> bool:
+            stamps = [
+                seconds(message.header.stamp) for message in map(latest.get, kinds) if message
+            ]
+            return len(stamps) == len(kinds) and 0 <= stamps[-1] - stamps[0] < _SCAN_PERIOD
+
+        readers = [
+            self._node.create_subscription(kind, topic, keep(topic), 1)
+            for topic, kind in kinds.items()
+        ]
+        self.wait(are_together, f'nothing came on {" and ".join(kinds)}')
+        for reader in readers:
+            self._node.destroy_subscription(reader)
+        return [latest[topic] for topic in kinds]
 
     def call(self, service: str) -> str:
         """Call a Trigger service and return its message."""
@@ -106,6 +131,11 @@ class Session:
 
     def _on_diagnostics(self, message: DiagnosticArray) -> None:
         self.statuses.update({status.name: status.message for status in message.status})
+
+
+def _returns(message: PointCloud2) -> np.ndarray:
+    points = view_cloud(message).points.reshape(-1, 3)
+    return points[np.isfinite(points).all(axis=1)]
 
 
 _KINDS: dict[str, tuple[type, Callable[[Any], Any]]] = {

@@ -1,1 +1,1 @@
-"""lidar_calibration_node: the poses and clock offsets between LIDARs, from a moved ball."""
+"""lidar_calibration_node: the poses and clock offsets in a rig, from a moved ball."""

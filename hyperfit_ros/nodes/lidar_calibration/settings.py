@@ -3,8 +3,12 @@
 from dataclasses import replace
 
 from hyperfit_ros import settings
-from hyperfit_ros.settings import CALIBRATION_TOPICS, NOMINAL_RADIUS, RELIABILITY, Setting
+from hyperfit_ros.settings import NOMINAL_RADIUS, RELIABILITY, Setting
 
+TOPICS = replace(
+    settings.CALIBRATION_TOPICS,
+    meaning='Two or more topics of clouds, images or laser scans; the first is the reference.',
+)
 RADIUS_RANGE = replace(settings.RADIUS_RANGE, live=False)
 CALIBRATION_FILE = Setting(
     'calibration_file',
@@ -12,4 +16,4 @@ CALIBRATION_FILE = Setting(
     'Where `~/save` writes; by default a file under `ROS_HOME` named after the node.',
     default='',
 )
-SETTINGS = (CALIBRATION_TOPICS, NOMINAL_RADIUS, RADIUS_RANGE, RELIABILITY, CALIBRATION_FILE)
+SETTINGS = (TOPICS, NOMINAL_RADIUS, RADIUS_RANGE, RELIABILITY, CALIBRATION_FILE)

@@ -1,4 +1,4 @@
-"""sim_node: simulated scans and magnetometer data, with their truth."""
+"""sim_node: simulated scans, pictures and magnetometer data, with their truth."""
 
 from __future__ import annotations
 
@@ -10,18 +10,20 @@ import numpy as np
 from builtin_interfaces.msg import Time
 from geometry_msgs.msg import Pose, PoseStamped
 from rclpy.qos import QoSProfile, ReliabilityPolicy
-from sensor_msgs.msg import MagneticField, PointCloud2
+from sensor_msgs.msg import CameraInfo, Image, MagneticField, PointCloud2
 from std_msgs.msg import Header
 
 from hyperfit_ros import simulation as sim
+from hyperfit_ros.io.readings import info_topic
 from hyperfit_ros.nodes.common.endpoints import publisher
 from hyperfit_ros.nodes.common.messages import point, quaternion, seconds, shifted, vector
 from hyperfit_ros.nodes.common.parameters import ConfigurableNode, Parameters
 from hyperfit_ros.nodes.common.runner import run
 from hyperfit_ros.nodes.sim.cloud_message import cloud_message
+from hyperfit_ros.nodes.sim.image_messages import camera_info, image_message
 from hyperfit_ros.nodes.sim.settings import SETTINGS
 from hyperfit_ros.simulation.magnetometer import Magnetometer, tumble_at
-from hyperfit_ros.simulation.rig import MOUNTS, Mount, Rig
+from hyperfit_ros.simulation.rig import CAMERAS, MOUNTS, Mount, Rig
 
 MAG_QUEUE = 200
 
@@ -43,7 +45,15 @@ class SimNode(ConfigurableNode):
         policy = ReliabilityPolicy.BEST_EFFORT if best_effort else ReliabilityPolicy.RELIABLE
         qos = QoSProfile(depth=5, reliability=policy)
         self._clouds = [publisher(self, PointCloud2, mount.topic, qos) for mount in self._mounts]
-        names = [*self._bodies, *(mount.frame for mount in self._mounts[1:])]
+        self._pictures = [
+            (
+                publisher(self, Image, each.topic, qos),
+                publisher(self, CameraInfo, info_topic(each.topic), qos),
+            )
+            for each in self._cameras
+        ]
+        self._others = {each.frame: each.pose for each in (*self._mounts[1:], *self._cameras)}
+        names = [*self._bodies, *self._others]
         self._truth = {name: publisher(self, PoseStamped, f'~/truth/{name}') for name in names}
         self._sweep = self._sample = -1
         self.create_timer(self._period, self._publish_scans)
@@ -55,16 +65,21 @@ class SimNode(ConfigurableNode):
             self.create_timer(1 / self._mag_rate, self._publish_mag)
 
     def _set_up_scene(self, settings: Parameters) -> None:
-        def configured(mount: Mount, **changes: Any) -> Mount:
+        def configured(index: int, **changes: Any) -> Mount:
             changes.update(period=self._period, range_noise=settings['range_noise'])
+            mount = MOUNTS[index].faulty(index) if settings['faults'] else MOUNTS[index]
             return mount._replace(lidar=replace(mount.lidar, **changes))
 
-        first = configured(MOUNTS[0], rings=settings['rings'], columns=settings['columns'])
+        first = configured(0, rings=settings['rings'], columns=settings['columns'])
         self._mounts = [first._replace(layout=settings['layout'])]
         size = {'radius': settings['radius']} if settings['radius'] else {}
-        if settings['scene'] == 'rig':
-            self._mounts.append(configured(MOUNTS[1]))
-            rig = Rig(self._mounts, **size)
+        self._cameras = CAMERAS[:1] if settings['scene'] == 'camera' else ()
+        if settings['scene'] != 'room':
+            self._mounts += [configured(1)] if settings['scene'] == 'rig' else []
+            rig = Rig(self._mounts, cameras=self._cameras, **size)
+            self._shoot = partial(rig.shoot, rng=self._rng)
+            for index in range(len(self._cameras)):
+                self._shoot(index, 0.0)  # renders the room, which takes too long for a timer
             self._bodies = {'ball': (sim.BALL, sim.Moving([], rig.path))}
             self._scan = partial(rig.scan, rng=self._rng)
         else:
@@ -103,10 +118,17 @@ class SimNode(ConfigurableNode):
                 scan.points, scan.times, mount.layout, stamp, mount.frame, scan.rings
             )
             self._clouds[index].publish(message)
+        for index, (each, (images, infos)) in enumerate(
+            zip(self._cameras, self._pictures, strict=True)
+        ):
+            shot = self._shoot(index, sweep * self._period + each.start)
+            header = self._header(shot.stamp, each.frame)
+            infos.publish(camera_info(each.camera.intrinsics, header))
+            images.publish(image_message(shot.image, header))
 
     def _publish_truth(self, scan: sim.Sweep, frame: str) -> None:
-        """Publish each body's pose at the time the sweep crossed it, and each other LIDAR's."""
-        poses = {mount.frame: (scan.stamp, mount.pose) for mount in self._mounts[1:]}
+        """Publish each body's pose at the time the sweep crossed it, and each other sensor's."""
+        poses = {name: (scan.stamp, pose) for name, pose in self._others.items()}
         for name, (label, body) in self._bodies.items():
             offsets = scan.times[scan.labels == label]
             time = scan.stamp + (float(offsets.mean()) if offsets.size else 0.0)

@@ -9,13 +9,14 @@ SETTINGS = (
     Setting(
         'scene',
         str,
-        '`room`: one LIDAR, a ball and an ellipsoid. `rig`: two LIDARs and a waved ball.',
+        '`room`: one LIDAR, a ball and an ellipsoid. `rig`: two LIDARs and a waved ball. '
+        '`camera`: a LIDAR, a camera and a waved ball.',
         default='room',
-        choices=('room', 'rig'),
+        choices=('room', 'rig', 'camera'),
     ),
     replace(
         RADIUS,
-        meaning="The ball's radius; unset, 0.15 in the room and 0.25 for the rig.",
+        meaning="The ball's radius; unset, 0.15 in the room and 0.25 otherwise.",
         live=False,
     ),
     replace(SEMI_AXES, meaning="The ellipsoid's semi-axes.", default=[0.15, 0.2, 0.3], live=False),
@@ -23,6 +24,9 @@ SETTINGS = (
     Setting('columns', int, 'Columns of the first LIDAR.', default=1024, at_least=16, at_most=8192),
     Setting('rate', float, 'Scan rate.', default=10.0, unit='Hz', at_least=0.1, at_most=100),
     Setting('range_noise', float, 'Deviation of a range.', default=0.02, unit='m', at_least=0),
+    Setting(
+        'faults', bool, 'Give LIDARs wide beams and ring offsets, as real ones have.', default=True
+    ),
     Setting(
         'layout', str, "The first LIDAR's point layout.", default='ouster', choices=(*LAYOUTS,)
     ),

@@ -5,16 +5,9 @@ from functools import cache
 
 import numpy as np
 
+from benchmarks.rig_runs import mixed_rig, narrowed, varied
 from hyperfit_ros.io.layouts import plain_message
 from hyperfit_ros.simulation import rig
-
-
-def narrowed(mount):
-    """The forward third of a sensor's view, at the same resolution."""
-    columns = mount.lidar.columns // 3
-    lidar = replace(mount.lidar, horizontal_fov=(-60.0, 60.0), columns=columns)
-    return mount._replace(lidar=lidar)
-
 
 MOUNTS = tuple(map(narrowed, rig.MOUNTS[:2]))
 TOPICS = ['/points', '/points2']
@@ -27,6 +20,19 @@ def record(duration=8.0, **scene):
 @cache
 def waved_scans():
     return record()
+
+
+@cache
+def mixed_readings():
+    """Ten seconds of a faulty LIDAR, a 2-D scanner and two small cameras, among decoys."""
+    full = mixed_rig()
+    cameras = [mount._replace(camera=halved(mount.camera)) for mount in full.cameras]
+    small = varied(replace(full, cameras=cameras), 0)
+    return small, list(small.record(10.0, np.random.default_rng(0)))
+
+
+def halved(camera):
+    return replace(camera, width=480, height=300, focal_length=camera.focal_length / 2)
 
 
 def messages(scans):

@@ -23,6 +23,11 @@ def observe(rng, pose=None, path=waved, late=0.0, times=None, noise=0.001, range
     return Sightings(times + late, centers, RADIUS + errors[:, 3], roots @ roots.swapaxes(1, 2))
 
 
+def joined(*parts):
+    names = ('times', 'centers', 'radii', 'covariances')
+    return Sightings(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))
+
+
 def pair(rng, path=waved, late=0.037, pose=SIDE, **options):
     return {
         'a': observe(rng, None, path, **options),

@@ -78,3 +78,13 @@ def test_a_ball_that_few_rings_hit_is_refitted_at_the_radius_that_the_other_sens
     result = collect(record(radius=0.12), 0.13).solve()
     assert result.radius == pytest.approx(0.12, abs=0.002)
     assert_close(result.poses['points2'], slack=5)
+
+
+def test_after_one_clock_steps_back_the_result_is_its_new_offset():
+    def stepped(mount, scan):
+        is_after = mount.topic == 'points2' and scan.stamp > 4.8
+        return mount, scan._replace(stamp=scan.stamp - 2.0 * is_after)
+
+    result = collect(stepped(*each) for each in waved_scans()).solve()
+    assert_close(result.poses['points2'], late=0.037 - 2, slack=5)
+    assert 'points2 jumped back by 1.9 s, 4.7 s into the run' in result.warnings[0]

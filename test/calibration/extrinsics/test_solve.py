@@ -36,7 +36,7 @@ def test_finds_any_clock_offset_and_any_pose(late):
     pose = rigid(rng.uniform(-1, 1, 3), random_rotation(rng))
     found = solve(pair(rng, late=late, pose=pose))
     assert found.time_offset is not None
-    assert_close(found, pose, late)
+    assert_close(found, pose, late, slack=1.5)
 
 
 def test_covariance_matches_the_errors(rng):

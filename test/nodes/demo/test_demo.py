@@ -25,3 +25,9 @@ def test_demo_calibrates_two_lidars(tmp_path):
     figure = demo(tmp_path, '--two-lidars', '--duration', '8')
     assert figure(r'error +(\S+) mm') < 10
     assert figure(r'error .* mm, (\S+) deg') < 0.2
+
+
+def test_demo_calibrates_a_camera_against_a_lidar(tmp_path):
+    figure = demo(tmp_path, '--rig', '--duration', '7')
+    assert figure(r'error +(\S+) mm') < 10
+    assert figure(r'error .* mm, (\S+) deg') < 0.2

@@ -2,14 +2,20 @@ import json
 
 import numpy as np
 import pytest
+from builtin_interfaces.msg import Time
 from click.testing import CliRunner
-from sensor_msgs.msg import PointCloud2, PointField
+from sensor_msgs.msg import CameraInfo, Image, PointCloud2, PointField
+from std_msgs.msg import Header
 from visualization_msgs.msg import MarkerArray
 
 from hyperfit_ros.cli.extrinsics import command
 from hyperfit_ros.io import calibration_file, extrinsics_file
+from hyperfit_ros.nodes.common.messages import shifted
 from hyperfit_ros.nodes.lidar_calibration.node import LidarCalibrationNode
-from test.calibration.extrinsics.recording import TOPICS, messages, waved_scans
+from hyperfit_ros.nodes.sim.cloud_message import cloud_message
+from hyperfit_ros.nodes.sim.image_messages import camera_info, image_message
+from test.calibration.extrinsics.recording import TOPICS, messages, mixed_readings, waved_scans
+from test.calibration.extrinsics.synthetic import assert_close
 from test.io.bag_writing import write_bag
 from test.nodes.harness import values
 
@@ -86,3 +92,36 @@ def test_a_damaged_cloud_is_refused_and_the_run_goes_on(ros):
 def test_a_wrong_set_up_is_refused_at_start(ros, parameters):
     with pytest.raises(ValueError, match='topic|different'):
         ros.add(LidarCalibrationNode, parameters)
+
+
+def test_a_camera_needs_its_intrinsics_and_then_gets_a_pose_and_guidance(ros, tmp_path):
+    rig, readings = mixed_readings()
+    lidar, camera = rig.mounts[0], rig.cameras[0]
+    parameters = {'topics': [lidar.topic, camera.topic], 'radius': 0.25}
+    ros.add(LidarCalibrationNode, {**parameters, 'calibration_file': str(tmp_path / 'e.yaml')})
+    ros.status('no publisher', f'input /{camera.topic}')
+    clouds, images = ros.publisher(PointCloud2, lidar.topic), ros.publisher(Image, camera.topic)
+    markers = ros.listen(MarkerArray, '/lidar_calibration/markers')
+    assert 'no CameraInfo' in ros.call('/lidar_calibration/save').message
+
+    infos = ros.publisher(CameraInfo, 'camera/camera_info')
+    infos.publish(camera_info(camera.camera.intrinsics, Header()))
+    for mount, reading in readings:
+        if mount is lidar:
+            points, times, _, stamp, _, rings = reading
+            clouds.publish(cloud_message(points, times, lidar.layout, stamp, lidar.frame, rings))
+        elif mount is camera:
+            header = Header(stamp=shifted(Time(), reading.stamp), frame_id=camera.frame)
+            images.publish(image_message(reading.image, header))
+        ros.spin(0.002)
+    ros.wait(lambda: markers and any(m.ns == 'guidance' for m in markers[-1].markers))
+    assert 'take the ball' in values(ros.status('mm', 'calibration: calibration'))['guidance']
+    assert ros.call('/lidar_calibration/save').success
+    found = extrinsics_file.load(tmp_path / 'e.yaml').poses[f'/{camera.topic}']
+    assert_close(found, camera.pose, camera.lateness, slack=6)
+
+
+def test_a_topic_of_another_type_is_named(ros):
+    ros.add(LidarCalibrationNode, {'topics': TOPICS, 'radius': 0.25})
+    ros.publisher(CameraInfo, TOPICS[0], wait=False)
+    assert 'CameraInfo, not one of' in ros.status('wrong message type', 'input /points').message

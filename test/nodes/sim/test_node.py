@@ -8,7 +8,7 @@ from hyperfit_ros.nodes.sim.node import SimNode
 from hyperfit_ros.simulation.magnetometer import Magnetometer
 from test.nodes.harness import xyz
 
-SMALL = {'rings': 32, 'columns': 512, 'range_noise': 0}
+SMALL = {'rings': 32, 'columns': 512, 'range_noise': 0, 'faults': False}
 
 
 def test_published_ball_lies_where_the_truth_says(ros):

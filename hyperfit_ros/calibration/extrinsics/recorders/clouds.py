@@ -1,0 +1,91 @@
+"""The ball in a LIDAR's or a depth camera's clouds."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hyperfit_ros.calibration.extrinsics.field_of_view import FieldOfView
+from hyperfit_ros.calibration.extrinsics.recorders.base import Detection, Recorder
+from hyperfit_ros.fitting import Fit
+from hyperfit_ros.tracking import Target, Tracker
+from hyperfit_ros.tracking.detection import find_spheres
+
+_DEPTH_PIXELS = 100_000  # a depth image is thinned to these; neighbours share their errors
+_DEPTH_INTERVAL = 0.06  # s
+_VIEW_RAYS = 20_000
+
+
+class CloudReading(NamedTuple):
+    points: np.ndarray
+    times: Any
+    rings: Any
+
+
+class CloudRecorder(Recorder[CloudReading]):
+    """Tracks a ball whose radius lies between two bounds, and so measures it too."""
+
+    def __init__(self, kind: str, bounds: tuple[float, float], counted: bool) -> None:
+        super().__init__(kind, float(np.mean(bounds)), counted)
+        self.least_interval = _DEPTH_INTERVAL if kind == 'depth' else 0.0
+        self._bounds = bounds
+        self._tracker = Tracker([Target('ball', radius=bounds)])
+
+    def add(self, reading: CloudReading, stamp: float, frame: str) -> None:
+        points = reading.points
+        if self.kind == 'depth' and points.ndim == 3:
+            step = int(np.ceil(np.sqrt(points[..., 0].size / _DEPTH_PIXELS)))
+            reading = CloudReading(points[::step, ::step], None, None)
+        super().add(reading, stamp, frame)
+        if self._view is None and self.tracking:
+            rays = points.reshape(-1, 3)
+            chosen = np.random.default_rng(0).integers(len(rays), size=_VIEW_RAYS)
+            self._view = FieldOfView.of(rays[chosen], self.kind)
+
+    def _follow(self, reading: CloudReading, stamp: float) -> Detection | None:
+        points, times, rings = reading
+        track = self._tracker.update(points, stamp, times=times, rings=rings)['ball']
+        if track.fit and track.stamp is not None:
+            return self._detection(reading, track.fit, track.stamp)
+        self.reason = track.reason
+        return None
+
+    def _search(self, reading: CloudReading, stamp: float) -> list[Detection]:
+        fits = find_spheres(reading.points, self._bounds, rings=reading.rings)
+        return [self._detection(reading, fit, stamp + _delay(reading, fit)) for fit in fits]
+
+    def _switch_to(self, detection: Detection) -> None:
+        self._tracker.seed(detection.center)
+
+    def _detection(self, reading: CloudReading, fit: Fit, time: float) -> Detection:
+        may_sweep = reading.times is None and self.kind == 'lidar' and not self._counted
+        phase = _phase(reading.points, fit.center) if may_sweep else np.nan
+        radius = fit.semi_axes[0]
+        return Detection(time, fit.center, radius, fit.covariance, fit.sigma_range, phase)
+
+
+def _delay(reading: CloudReading, fit: Fit) -> float:
+    """Return the mean time of the points on a ball, from the cloud's stamp."""
+    if reading.times is None:
+        return 0.0
+    points, reach = reading.points.reshape(-1, 3), 1.2 * fit.semi_axes[0]
+    near = np.flatnonzero(abs(points[:, 0] - fit.center[0]) < reach)
+    near = near[np.linalg.norm(points[near] - fit.center, axis=1) < reach]
+    times = np.broadcast_to(reading.times, reading.points.shape[:-1])
+    return float(np.mean(times[np.unravel_index(near, times.shape)]))
+
+
+def _phase(points: np.ndarray, center: np.ndarray) -> float:
+    """Return the turn about z, from 0 to 1, from where the sweep starts to the ball."""
+    lines = points[:, None] if points.ndim == 2 else points
+    if lines.shape[1] > lines.shape[0]:  # the longer side of an organised cloud is the sweep
+        lines = lines.swapaxes(0, 1)
+    step = 1 + len(lines) // 256
+    for first in range(0, len(lines), step):
+        block = lines[first : first + step]
+        returns = block[np.isfinite(block).all(axis=-1) & block.any(axis=-1)]
+        if len(returns):
+            break
+    start = np.arctan2(returns[0, 1], returns[0, 0])
+    return float((np.arctan2(center[1], center[0]) - start) / (2 * np.pi) % 1)

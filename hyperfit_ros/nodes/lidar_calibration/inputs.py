@@ -1,0 +1,101 @@
+"""A sensor's topic, whose message type is taken from its publisher."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import sensor_msgs.msg
+from rclpy.exceptions import InvalidTopicNameException
+from rclpy.node import Node
+from rclpy.validate_topic_name import validate_topic_name
+
+from hyperfit_ros.errors import InputError
+from hyperfit_ros.io import readings
+from hyperfit_ros.nodes.common.diagnostics import ERROR, WARN, Status
+from hyperfit_ros.nodes.common.endpoints import steady_timer
+from hyperfit_ros.nodes.common.subscriptions import CloudInput, Input
+
+if TYPE_CHECKING:
+    from hyperfit_ros.vision import Camera
+
+_QUEUE = 50  # messages. Every one counts here, and they wait while `~/save` solves.
+_POLL_PERIOD = 0.05  # s between looks for a first publisher, whose messages are lost until then
+
+
+class SensorInput:
+    """Hands each reading that is `wanted` to `callback`, with the topic and the sensor's kind."""
+
+    def __init__(
+        self,
+        node: Node,
+        topic: str,
+        wanted: Callable[[str, float], bool],
+        callback: Callable[[str, str, readings.Reading], None],
+        reliability: str,
+    ) -> None:
+        try:
+            validate_topic_name(topic)
+        except InvalidTopicNameException:
+            raise ValueError(f'{topic!r} is not a valid topic name') from None
+        self.topic: str = node.resolve_topic_name(topic)
+        self.readings = 0
+        """Messages that were not refused."""
+        self.obstacle = ''
+        """Why an image topic's messages cannot be used."""
+        self._node, self._name, self._reliability = node, topic, reliability
+        self._wanted, self._callback = wanted, callback
+        self._type = ''
+        self._inputs: list[Input] = []
+        self._camera: Camera | None = None
+        self._intrinsics: tuple[Any, ...] = ()
+        self._timer = steady_timer(node, _POLL_PERIOD, self._subscribe)
+
+    def statuses(self) -> Iterator[Status]:
+        name = f'input {self.topic}'
+        yield from (source.status() for source in self._inputs)
+        if not self._type:
+            yield Status(name, WARN, f'no publisher on {self.topic}')
+        elif not self._inputs:
+            known = ', '.join(kind.rpartition('/')[2] for kind in readings.MESSAGE_KINDS)
+            wrong = f'wrong message type: {self.topic} carries {self._type}, not one of {known}'
+            yield Status(name, ERROR, wrong)
+
+    def _subscribe(self) -> None:
+        types = [info.topic_type for info in self._node.get_publishers_info_by_topic(self.topic)]
+        self._type = max(types, key=readings.MESSAGE_KINDS.__contains__, default='')
+        if self._type not in readings.MESSAGE_KINDS:
+            return
+        self._timer.cancel()
+        kind = getattr(sensor_msgs.msg, self._type.rpartition('/')[2])
+        node, reliability = self._node, self._reliability
+        self._inputs = [
+            CloudInput(node, self._name, self._receive, reliability, _QUEUE, False, kind)
+        ]
+        if readings.MESSAGE_KINDS[self._type] == 'camera':
+            info = readings.info_topic(self.topic)
+            self.obstacle = f'{self.topic} has no intrinsics: no CameraInfo has come on {info}'
+            self._inputs.append(Input(node, sensor_msgs.msg.CameraInfo, info, self._receive_info))
+
+    def _receive_info(self, info: Any) -> None:
+        intrinsics = (*info.k, *info.d, *info.p, info.width, info.binning_x, info.roi)
+        if intrinsics == self._intrinsics:
+            return
+        try:
+            from hyperfit_ros.vision import Camera
+
+            self._camera = Camera.from_message(info, rectified=readings.is_rectified(self.topic))
+        except InputError as error:
+            self.obstacle = str(error)
+            raise
+        self._intrinsics, self.obstacle = intrinsics, ''
+
+    def _receive(self, message: Any) -> None:
+        if self.obstacle:
+            if self._inputs[0].received > _QUEUE // 5:  # the first may come before the CameraInfo
+                raise InputError(self.obstacle)
+            return
+        if self._wanted(self.topic, readings.stamp_of(message)):
+            kind = readings.kind_of(self._type, message, self.topic)
+            self._callback(self.topic, kind, readings.read_message(kind, message, self._camera))
+        self.readings += 1
