@@ -15,6 +15,7 @@ import numpy as np
 import trimesh
 from pypcd4 import Encoding, PointCloud
 
+from benchmarks import sensors
 from benchmarks.report import side_by_side, table
 from hyperfit_ros import simulation as sim
 from hyperfit_ros.io.layouts import plain_message
@@ -100,9 +101,9 @@ def files(folder: Path, quick: bool) -> None:
 
 def room_scans(count: int):
     rng, room = np.random.default_rng(1), demo_room()
-    background = sim.OS1_128.background(room.still, rng)
+    background = sensors.OS1_128.background(room.still, rng)
     for index in range(count):
-        yield sim.OS1_128.scan([room.ball], rng, stamp=100 + index / 10, background=background)
+        yield sensors.OS1_128.scan([room.ball], rng, stamp=100 + index / 10, background=background)
 
 
 def bags(folder: Path, quick: bool) -> None:

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from benchmarks import sensors
 from benchmarks.report import table
 from hyperfit_ros import simulation as sim
 from hyperfit_ros.fitting import Size
@@ -19,7 +20,7 @@ BALL = Size.of(radius=0.15)
 UPRIGHT = ('person', 'person', 'dummy', 'pillar', 'pillar')
 AXES = (0.15, 0.2, 0.3)
 # With this field of view the sensor sees the floor from 1.5 m on.
-LOOKING_DOWN = replace(sim.OS1_128, vertical_fov=(-35.0, 10.0))
+LOOKING_DOWN = replace(sensors.OS1_128, vertical_fov=(-35.0, 10.0))
 
 Case = Callable[[np.random.Generator], tuple[sim.Shape, list[sim.Shape]]]
 
@@ -73,9 +74,9 @@ def run(quick: bool) -> None:
     known, bounded = Size.of(semi_axes=AXES), Size.of(semi_axis_range=(0.1, 0.4))
     large, small = Size.of(radius=0.25), Size.of(radius=0.0725)
     # Untimed, to load the kernels.
-    with_target('', sim.OS1_128, BALL, ball(0.15, 3, 3), 1)
+    with_target('', sensors.OS1_128, BALL, ball(0.15, 3, 3), 1)
 
-    dense = sim.OS1_128
+    dense = sensors.OS1_128
     cases = [('r 0.15 m, stand, 2-6 m', dense, BALL, ball(0.15, 2, 6), many)]
     for support in SUPPORTS[1:]:
         lidar = LOOKING_DOWN if support == 'floor' else dense
@@ -83,8 +84,8 @@ def run(quick: bool) -> None:
     cases += [
         ('r 0.15 m, 8-10 m', dense, BALL, ball(0.15, 8, 10), some),
         ('r 0.0725 m, 2-3 m', dense, small, ball(0.0725, 2, 3), some),
-        ('r 0.25 m, 2-5 m, 16 rings', sim.VLP_16, large, ball(0.25, 2, 5), some),
-        ('r 0.25 m, 2-4 m, scattered rays', sim.MID_360, large, ball(0.25, 2, 4), some),
+        ('r 0.25 m, 2-5 m, 16 rings', sensors.VLP_16, large, ball(0.25, 2, 5), some),
+        ('r 0.25 m, 2-4 m, scattered rays', sensors.MID_360, large, ball(0.25, 2, 4), some),
         ('ellipsoid, known axes, stand, 2-5 m', dense, known, ellipsoid(False), some),
         ('ellipsoid, axes 0.1-0.4 m, stand', dense, bounded, ellipsoid(False), some),
         ('ellipsoid, known axes, floor', LOOKING_DOWN, known, ellipsoid(True), some),
@@ -98,7 +99,7 @@ def run(quick: bool) -> None:
             without('r 0.15 m', dense, BALL, 2 * many),
             without('r 0.15 m, only people and pillars', dense, BALL, 2 * many, kinds=UPRIGHT),
             without('r 0.1 m, the size of a head', dense, Size.of(radius=0.1), 2 * some),
-            without('r 0.25 m, 16 rings', sim.VLP_16, large, 2 * some),
+            without('r 0.25 m, 16 rings', sensors.VLP_16, large, 2 * some),
             without('ellipsoid, known axes', dense, known, some),
             without('r 0.15 m, among decoys', dense, BALL, some, kinds=DECOYS),
         ],

@@ -22,10 +22,9 @@ from benchmarks.synthetic import (
     ellipsoid_case,
     ellipsoid_sample,
 )
-from benchmarks.trials import answered, attempts, center_coverage
+from benchmarks.trials import attempts
 from hyperfit_ros import fit_ellipsoid
 from hyperfit_ros.cli.common import picture
-from hyperfit_ros.simulation import ELLIPSOID_SCENE
 
 METHODS = {
     'hyperfit': fit_ellipsoid,
@@ -123,26 +122,7 @@ def clutter(runs: int) -> None:
     )
 
 
-def one_view(runs: int) -> None:
-    rng = np.random.default_rng(1000)
-    views = [ELLIPSOID_SCENE.view(rng) for _ in range(runs)]
-    points, truths = [view.points for view in views], [view.target for view in views]
-    rows = []
-    for name, semi_axes in (('Estimated', None), ('Known', ELLIPSOID_SCENE.semi_axes)):
-        fits = attempts(partial(fit_ellipsoid, origin=(0, 0, 0), semi_axes=semi_axes), points)
-        center, axes = 1000 * errors(fits, truths).T
-        pairs = answered(fits, truths)
-        figures = [np.median(center), rms(center[np.isfinite(center)]), np.median(axes)]
-        rows.append([name, *figures, center_coverage(pairs), runs - len(pairs)])
-    table(
-        f'One view on a stand, cold: semi-axes {ELLIPSOID_SCENE.name}; errors in mm, {runs} runs',
-        ['Semi-axes', 'Median centre', 'RMS centre', 'Median axes', 'In the 95% region', 'Refused'],
-        rows,
-    )
-
-
 def run(quick: bool) -> None:
     for name, experiment in EXPERIMENTS.items():
         poster(name, experiment, quick)
     clutter(5 if quick else 100)
-    one_view(10 if quick else 200)

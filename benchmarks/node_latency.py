@@ -10,6 +10,7 @@ from subprocess import DEVNULL, Popen
 
 import numpy as np
 
+from benchmarks import sensors
 from benchmarks.report import table
 from hyperfit_ros import simulation as sim
 from hyperfit_ros.io.memory import keep_freed_memory
@@ -21,9 +22,9 @@ from hyperfit_ros.nodes.common.processes import (
 )
 
 CASES = [
-    ('16 x 1800, 22 bytes', sim.VLP_16, 'velodyne', 10),
-    ('128 x 1024, 48 bytes', sim.OS1_128, 'ouster', 10),
-    ('128 x 2048, 48 bytes', sim.Lidar(columns=2048, period=0.05), 'ouster', 20),
+    ('16 x 1800, 22 bytes', sensors.VLP_16, 'velodyne', 10),
+    ('128 x 1024, 48 bytes', sensors.OS1_128, 'ouster', 10),
+    ('128 x 2048, 48 bytes', sensors.faulty(sim.Lidar(columns=2048, period=0.05)), 'ouster', 20),
 ]
 RADIUS = 0.25
 WARM_UP = 5

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.report import rms, table
+from benchmarks.sensors import faulty
 from benchmarks.tracking_scenes import Scene, Step, sines
 from hyperfit_ros import simulation as sim
 from hyperfit_ros.tracking import Target, Tracker
@@ -39,7 +40,7 @@ class Stretch(NamedTuple):
 def soak(scans: int, parts: int) -> Iterator[Stretch]:
     """Track a ball of unknown radius, and report on each of `parts` equal stretches."""
     path = sines((3, 0, 0), (0.5, 0.4, 0.1), (0.1, 0.2, 0.3))
-    lidar = sim.Lidar(40, 80, (-7, 7), horizontal_fov=(-14, 14))
+    lidar = faulty(sim.Lidar(40, 80, (-7, 7), horizontal_fov=(-14, 14)))
     clean = list(Scene({'ball': path}, RADIUS, replace(lidar, range_noise=0)).scans(PERIOD))
     rng, tracker = np.random.default_rng(0), Tracker([Target('ball', radius=(0.1, 0.2))])
     empty, rays = lidar.scan(sim.room(), rng), lidar.directions

@@ -1,21 +1,25 @@
-"""Cold sphere fits with an estimated radius, beside PCL: ray-cast scenes, then real scans."""
+"""Cold fits beside PCL: ray-cast scans from sensors with faults, then real scans."""
 
 from __future__ import annotations
 
 import json
 import os
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks.handheld import CHIN, handheld_frames
 from benchmarks.peers import pcl
 from benchmarks.report import rms, table
+from benchmarks.sensors import MIXES, faulty
 from benchmarks.trials import answered, attempts, center_coverage
-from hyperfit_ros import Box, fit_sphere
+from hyperfit_ros import Box, find_spheres, fit_ellipsoid, fit_sphere
+from hyperfit_ros import simulation as sim
 from hyperfit_ros.io.point_files import read_points
-from hyperfit_ros.simulation import SPHERE_SCENES
 
+SCENES = {'128 rings': sim.SPHERE_SCENES[0], '16 rings': sim.SPHERE_SCENES[1]}
 THRESHOLDS = (0.005, 0.01, 0.015, 0.02, 0.03, 0.04, 0.06)
 REAL_SETS = {
     'elte_hall': THRESHOLDS,
@@ -42,34 +46,101 @@ def center_error(pairs: list) -> float:
     return 1000 * rms(fit.center - truth.center for fit, truth in pairs)
 
 
+def pcl_error(cases: list, truths: list) -> float:
+    """Return PCL's RMS centre error in mm at its best threshold."""
+    if not pcl.available():
+        return np.nan
+    trials = (attempts(partial(theirs, limit), cases) for limit in THRESHOLDS)
+    return min(center_error(answered(fits, truths)) for fits in trials)
+
+
+def views_of(scene: sim.TargetScene, mix: str, runs: int) -> list[sim.Crop]:
+    """Each view is taken by another unit of the sensor."""
+    rng = np.random.default_rng(2000)
+    units = (faulty(scene.lidar, 5000 + run, mix) for run in range(runs))
+    return [replace(scene, lidar=lidar).view(rng) for lidar in units]
+
+
 def ray_cast(runs: int) -> None:
-    rows, leads = [], []
-    for seed, scene in enumerate(SPHERE_SCENES):
-        rng = np.random.default_rng(1000 + seed)
-        views = [scene.view(rng) for _ in range(runs)]
-        truths = [view.target for view in views]
-        cases = [(view.points, random_bounds(rng, scene.radius)) for view in views]
-        bounded = answered(attempts(ours, cases), truths)
-        free = answered(attempts(ours, [(view.points, None) for view in views]), truths)
-        peer, threshold = np.nan, np.nan
-        if pcl.available():
-            peer, threshold = min(
-                (center_error(answered(attempts(partial(theirs, limit), cases), truths)), limit)
-                for limit in THRESHOLDS
+    rows = []
+    for mix in MIXES:
+        for name, scene in SCENES.items():
+            views, rng = views_of(scene, mix, runs), np.random.default_rng(0)
+            truths = [view.target for view in views]
+            cases = [(view.points, random_bounds(rng, scene.radius)) for view in views]
+            free = answered(attempts(ours, cases), truths)
+            known = answered(attempts(ours, [(v.points, scene.radius) for v in views]), truths)
+            peer = pcl_error(cases, truths)
+            rows.append(
+                [mix, name, center_error(free), peer, peer / center_error(free)]
+                + [center_coverage(free), center_error(known), center_coverage(known)]
+                + [2 * runs - len(free) - len(known)]
             )
-        leads.append(peer / center_error(bounded))
-        bias = 1000 * np.mean([fit.radius - truth.radius for fit, truth in bounded])
-        rows.append(
-            [scene.name, center_error(bounded), peer, 1000 * threshold, leads[-1], bias]
-            + [center_coverage(bounded), runs - len(bounded), center_error(free), runs - len(free)]
-        )
     table(
-        f'RMS centre error in mm, with a stand and mixed returns, {runs} runs; '
-        f'mean lead {np.mean(leads):.2f}',
-        ['Scene', 'hyperfit', 'PCL', 'Its best threshold', 'Lead', 'Radius bias']
-        + ['In the 95% region', 'Refused', 'Without bounds', 'Refused'],
+        f'RMS centre error in mm of a ball on a stand, {runs} runs',
+        ['Sensor', 'Rings', 'Free radius', 'PCL', 'Lead', 'In the 95% region']
+        + ['Known radius', 'In the 95% region', 'Refused'],
         rows,
     )
+
+
+def ellipsoids(runs: int) -> None:
+    rows = []
+    for mix in MIXES:
+        for name, lidar in (('128 rings', sim.OS1_128), ('16 rings', sim.VLP_16)):
+            views = views_of(replace(sim.ELLIPSOID_SCENE, lidar=lidar), mix, runs)
+            rows.append([mix, name])
+            for axes in (None, sim.ELLIPSOID_SCENE.semi_axes):
+                fit = partial(fit_ellipsoid, origin=(0, 0, 0), semi_axes=axes)
+                fits = attempts(fit, [view.points for view in views])
+                pairs = answered(fits, [view.target for view in views])
+                rows[-1] += [center_error(pairs), center_coverage(pairs), runs - len(pairs)]
+    table(
+        f'RMS centre error in mm of an ellipsoid on a stand, {runs} runs',
+        ['Sensor', 'Rings', 'Free axes', 'In the 95% region', 'Refused']
+        + ['Known axes', 'In the 95% region', 'Refused'],
+        rows,
+    )
+
+
+def hard_view(kind: str, scene: sim.TargetScene, run: int) -> tuple[np.ndarray, sim.Sphere]:
+    """Return the points near a ball that is on a chair, is held, or is scanned ten times."""
+    rng, lidar = np.random.default_rng(run), faulty(scene.lidar, 5000 + run)
+    ball = sim.Sphere((scene.distance, 0, 0) + rng.uniform(-0.1, 0.1, 3), scene.radius)
+    things = sim.on_stand(ball)
+    if kind == 'on a chair':
+        feet = ball.center - (0, 0, ball.radius + 0.47)
+        things = [ball, *sim.chair(feet, np.pi + rng.uniform(-1, 1))]
+    elif kind == 'in two hands':
+        feet = ball.center + (ball.radius + 0.25, 0, -1.15)
+        things = [ball, *sim.person(feet, np.pi + rng.uniform(-0.3, 0.3), holding=ball)]
+    things = [*sim.room((-7, -6, -1.3)), *things]
+    window = lidar.window(ball.center, 2 * ball.radius)
+    scans = [lidar.scan(things, rng, window=window) for _ in range(10 if 'ten' in kind else 1)]
+    points = np.vstack([scan.returns() for scan in scans])
+    return points[(np.abs(points - ball.center) < ball.radius + scene.margin).all(axis=1)], ball
+
+
+def hard_views(runs: int) -> None:
+    rows = []
+    for kind in ('on a chair', 'in two hands', 'ten scans stacked'):
+        for name, scene in SCENES.items():
+            clouds, truths = zip(*(hard_view(kind, scene, run) for run in range(runs)), strict=True)
+            rows.append([kind, name])
+            for radius in ((0.6 * scene.radius, 1.6 * scene.radius), scene.radius):
+                pairs = answered(attempts(ours, [(cloud, radius) for cloud in clouds]), truths)
+                rows[-1] += [center_error(pairs), center_coverage(pairs), runs - len(pairs)]
+    table(
+        f'RMS centre error in mm on the faulty sensor, {runs} runs',
+        ['Ball', 'Rings', 'Free radius', 'In the 95% region', 'Refused']
+        + ['Known radius', 'In the 95% region', 'Refused'],
+        rows,
+    )
+
+
+def stated(fits: list) -> float:
+    """The RMS of the radius's stated deviation, in mm."""
+    return 1000 * rms(np.sqrt(fit.covariance[3, 3]) for fit in fits if fit)
 
 
 def radius_spread(fits: list) -> float:
@@ -92,32 +163,26 @@ def real_scans(folder: Path, shuffles: int) -> None:
             bounds = random_bounds(rng, entry['nominal_radius'])
             trials.append([(rng.permutation(points), bounds) for points in clouds])
         fits = [attempts(ours, cases) for cases in trials]
-        peer, threshold = np.nan, np.nan
+        peer = np.nan
         if pcl.available():
-            peer, threshold = min(
-                (
-                    np.median([radius_spread(attempts(partial(theirs, limit), c)) for c in trials]),
-                    limit,
-                )
+            peer = min(
+                np.median([radius_spread(attempts(partial(theirs, limit), c)) for c in trials])
                 for limit in thresholds
             )
-        radii = [fit.radius for trial in fits for fit in trial if fit]
         spread = np.median([radius_spread(trial) for trial in fits])
-        refused = shuffles * len(clouds) - len(radii)
-        rows.append(
-            [
-                name,
-                len(clouds),
-                f'{1000 * np.mean(radii):.2f}',
-                spread,
-                peer,
-                1000 * threshold,
-                refused,
-            ]
-        )
+        rows.append([name, len(clouds), spread, stated(sum(fits, [])), peer])
+    spots = [read_points(path).points for path in sorted(folder.glob('rig/hall/lidar/*'))]
+    carried = [points for points, _ in handheld_frames(folder, corrected=True)]
+    for name, clouds, radius, ceiling in (
+        ('rig/hall', spots, (0.24, 0.36), np.inf),
+        ('psu_handheld', carried, (0.12, 0.19), CHIN),
+    ):
+        found = ([f for f in find_spheres(c, radius) if f.center[2] < ceiling] for c in clouds)
+        fits = [balls[0] for balls in found if balls]
+        rows.append([name, len(fits), radius_spread(fits), stated(fits), np.nan])
     table(
         f'Spread of the radius over real scans of one ball in mm, median of {shuffles} shuffles',
-        ['Set', 'Scans', 'Mean radius', 'hyperfit', 'PCL', 'Its best threshold', 'Refused'],
+        ['Set', 'Scans', 'Spread', 'Stated deviation', "PCL's spread"],
         rows,
     )
 
@@ -126,7 +191,9 @@ def run(quick: bool) -> None:
     print(
         f'\nPCL {pcl.version()}' if pcl.available() else '\nPCL is left out: it needs libpcl-dev.'
     )
-    ray_cast(20 if quick else 500)
+    ray_cast(10 if quick else 400)
+    ellipsoids(3 if quick else 150)
+    hard_views(5 if quick else 200)
     if folder := os.environ.get('HYPERFIT_DATA'):
         real_scans(Path(folder), 3 if quick else 31)
     else:

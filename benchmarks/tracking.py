@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from benchmarks import sensors
 from benchmarks.report import rms, table
 from benchmarks.tracking_scenes import (
     Scene,
@@ -24,10 +25,10 @@ RADIUS = 0.15
 SIGHTING = 15
 """Rays on a ball from which it counts as seen; a whole ball at 4 m gets about 115."""
 FORWARD = replace(
-    sim.OS1_128, rings=64, columns=128, vertical_fov=(-11.2, 11.2), horizontal_fov=(-22.5, 22.5)
+    sensors.OS1_128, rings=64, columns=128, vertical_fov=(-11.2, 11.2), horizontal_fov=(-22.5, 22.5)
 )
 """A 128 x 1024 sensor's rays that can meet the balls of `MOTIONS`."""
-LEVEL = replace(sim.OS1_128, rings=32, vertical_fov=(-5.5, 5.5))
+LEVEL = replace(sensors.OS1_128, rings=32, vertical_fov=(-5.5, 5.5))
 
 MOTIONS = {
     'still': lambda place: still(place),
@@ -42,7 +43,7 @@ def follow(scene: Scene, scans: int, seed: int, radius: object = None) -> list[S
     return scene.play(tracker, scans, seed)['ball']
 
 
-def cross(seed: int, lidar: sim.Lidar = sim.OS1_128) -> list[Step]:
+def cross(seed: int, lidar: sim.Lidar = sensors.OS1_128) -> list[Step]:
     """Run the crossing with no hints. Each name's truth is the ball that it first took."""
     scene = replace(crossing(), lidar=lidar)
     tracker = Tracker([Target(name, radius=RADIUS) for name in scene.paths])
@@ -116,9 +117,9 @@ def error_bars(runs: int) -> None:
 
 
 def ball_sizes(runs: int) -> None:
-    sensors = {'16 rings': sim.VLP_16, '64 rings': sim.OS1_64, '128 rings': sim.OS1_128}
+    lidars = {'16 rings': sensors.VLP_16, '64 rings': sensors.OS1_64, '128 rings': sensors.OS1_128}
     distances, rows = (2, 4, 6, 10, 15), []
-    for name, lidar in sensors.items():
+    for name, lidar in lidars.items():
         sector = replace(lidar, columns=lidar.columns // 6, horizontal_fov=(-30, 30))
         for radius in (0.075, 0.15, 0.3):
             cells = [_suitability(sector, radius, distance, runs) for distance in distances]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from benchmarks import sensors
 from hyperfit_ros import simulation as sim
 from hyperfit_ros.tracking import Track, Tracker
 
@@ -80,23 +81,23 @@ class Scene:
 
     paths: Mapping[str, Path3]
     radius: float = 0.15
-    lidar: sim.Lidar = sim.OS1_128
+    lidar: sim.Lidar = sensors.OS1_128
     fixed: Sequence[sim.Shape] = field(default_factory=sim.room)
     moving: Sequence[sim.Moving] = ()
     pose: Callable[[float], np.ndarray] | None = None
 
     def scans(self, count: int, seed: int = 0, start: float = 0.0) -> Iterator[sim.Sweep]:
-        rng = np.random.default_rng(seed)
+        rng, lidar = np.random.default_rng(seed), sensors.another_unit(self.lidar, seed)
         things = [*self.moving] + [
             sim.Moving([sim.Sphere((0, 0, 0), self.radius, label)], path)
             for label, path in enumerate(self.paths.values(), 1)
         ]
-        background = None if self.pose else self.lidar.background(self.fixed, rng)
-        if self.pose or self.lidar.scattered:
+        background = None if self.pose else lidar.background(self.fixed, rng)
+        if self.pose or lidar.scattered:
             things, background = [*self.fixed, *things], None
         for index in range(count):
-            stamp = start + index * self.lidar.period
-            yield self.lidar.scan(things, rng, stamp, self.pose, background=background)
+            stamp = start + index * lidar.period
+            yield lidar.scan(things, rng, stamp, self.pose, background=background)
 
     def play(
         self, tracker: Tracker, count: int, seed: int = 0, start: float = 0.0

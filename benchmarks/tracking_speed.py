@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from benchmarks import sensors
 from benchmarks.peers import pcl
 from benchmarks.report import table
 from benchmarks.tracking_scenes import Path3, Scene, sines
@@ -38,13 +39,13 @@ class Case(NamedTuple):
 
 
 CASES = [
-    Case(sim.OS1_128, 'ouster', 'organised', 0.15, 4.0),
-    Case(sim.OS1_128, 'ouster', 'flat', 0.15, 4.0),
-    Case(sim.VLP_16, 'velodyne', 'organised', 0.25, 4.0),
-    Case(sim.VLP_16, 'velodyne', 'flat', 0.25, 4.0),
-    Case(sim.VLP_16, 'velodyne', 'shuffled', 0.25, 4.0),
-    Case(sim.VLP_16, 'velodyne', 'organised', 0.25, 2.5),
-    Case(sim.OS1_128, 'ouster', 'organised', 0.15, 4.0, 10),
+    Case(sensors.OS1_128, 'ouster', 'organised', 0.15, 4.0),
+    Case(sensors.OS1_128, 'ouster', 'flat', 0.15, 4.0),
+    Case(sensors.VLP_16, 'velodyne', 'organised', 0.25, 4.0),
+    Case(sensors.VLP_16, 'velodyne', 'flat', 0.25, 4.0),
+    Case(sensors.VLP_16, 'velodyne', 'shuffled', 0.25, 4.0),
+    Case(sensors.VLP_16, 'velodyne', 'organised', 0.25, 2.5),
+    Case(sensors.OS1_128, 'ouster', 'organised', 0.15, 4.0, 10),
 ]
 
 

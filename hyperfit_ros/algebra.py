@@ -15,6 +15,11 @@ def dot(a: Vector, b: Vector) -> float:
 
 
 @subkernel
+def cross(a: Vector, b: Vector) -> Vector:
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+
+
+@subkernel
 def scaled(a: Vector, factor: float) -> Vector:
     return a[0] * factor, a[1] * factor, a[2] * factor
 
@@ -53,6 +58,16 @@ def turned_back(rotation: Array, a: Vector) -> Vector:
         rotation[0, 1] * a[0] + rotation[1, 1] * a[1] + rotation[2, 1] * a[2],
         rotation[0, 2] * a[0] + rotation[1, 2] * a[1] + rotation[2, 2] * a[2],
     )
+
+
+@subkernel
+def invert_three(matrix: Array) -> None:
+    """Replace a symmetric 3 x 3 matrix by its inverse."""
+    a, b, c = read(matrix[0]), read(matrix[1]), read(matrix[2])
+    factor = 1.0 / dot(a, cross(b, c))
+    write(matrix[0], scaled(cross(b, c), factor))
+    write(matrix[1], scaled(cross(c, a), factor))
+    write(matrix[2], scaled(cross(a, b), factor))
 
 
 @subkernel

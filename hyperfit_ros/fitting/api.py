@@ -12,6 +12,7 @@ import numpy as np
 from hyperfit_ros.errors import FitError
 from hyperfit_ros.fitting.beam.cold import fit_in_scan
 from hyperfit_ros.fitting.beam.measure import COSINE_KAPPA
+from hyperfit_ros.fitting.beam.search import Searcher
 from hyperfit_ros.fitting.results import EllipsoidFit, Fit, SphereFit
 from hyperfit_ros.fitting.shell import state
 from hyperfit_ros.fitting.shell.cold import fit_cold, fit_from
@@ -20,7 +21,8 @@ from hyperfit_ros.fitting.shell.model import Guess, Model
 from hyperfit_ros.fitting.size import Size
 from hyperfit_ros.jit import Array
 from hyperfit_ros.limits import MAX_CLOUD_POINTS
-from hyperfit_ros.sensors.scan import per_point, unmasked
+from hyperfit_ros.sensors.lidar_model import LidarModel
+from hyperfit_ros.sensors.scan import Scan, unmasked
 
 _FOLLOWED = 0.7
 """A fit from `init` stands without a cold search if it keeps this share of the earlier inliers."""
@@ -33,6 +35,7 @@ def fit_sphere(
     origin: Any = None,
     radius: Any = None,
     rings: Any = None,
+    lidar: LidarModel | None = None,
     mu: Any = None,
     kappa: float | None = None,
     noise: str | None = None,
@@ -47,6 +50,7 @@ def fit_sphere(
         origin: The sensor's position, for 3-D points. It selects the beam model.
         radius: A known radius, or (min, max) for an estimated one.
         rings: Each point's ring, if a spinning LIDAR's driver gives one.
+        lidar: What has been learned of the sensor. It needs `origin`.
         mu, kappa: A von Mises-Fisher prior on where the points lie, under isotropic noise. What is
             not given comes from `origin`, or else from the data. `kappa=0` is the uniform prior.
         noise: 'beam', which needs `origin`, or 'isotropic'.
@@ -57,7 +61,7 @@ def fit_sphere(
         FitError: The points support no sphere. The message says why.
     """
     size = _ANY_SPHERE if radius is None else Size.of(radius=radius)
-    return cast(SphereFit, _fit(points, size, origin, rings, mu, kappa, noise, robust, init))
+    return cast(SphereFit, _fit(points, size, origin, rings, lidar, mu, kappa, noise, robust, init))
 
 
 def fit_ellipsoid(
@@ -67,6 +71,7 @@ def fit_ellipsoid(
     semi_axes: Any = None,
     semi_axis_range: Any = None,
     rings: Any = None,
+    lidar: LidarModel | None = None,
     mu: Any = None,
     kappa: float | None = None,
     noise: str | None = None,
@@ -82,7 +87,9 @@ def fit_ellipsoid(
     size = _ANY_ELLIPSOID
     if semi_axes is not None or semi_axis_range is not None:
         size = Size.of(semi_axes=semi_axes, semi_axis_range=semi_axis_range)
-    fit = cast(EllipsoidFit, _fit(points, size, origin, rings, mu, kappa, noise, robust, init))
+    fit = cast(
+        EllipsoidFit, _fit(points, size, origin, rings, lidar, mu, kappa, noise, robust, init)
+    )
     return fit if init is None else fit.aligned(init.rotation)
 
 
@@ -91,6 +98,7 @@ def _fit(
     size: Size,
     origin: Any,
     rings: Any,
+    lidar: LidarModel | None,
     mu: Any,
     kappa: float | None,
     noise: str | None,
@@ -101,6 +109,8 @@ def _fit(
     d = cloud.shape[-1]
     if origin is not None and d != 3:
         raise ValueError(f'origin needs 3-D points, got {d}-D ones')
+    if lidar is not None and origin is None:
+        raise ValueError("lidar needs the sensor's origin")
     if init is not None and not (isinstance(init, Fit) and len(init.center) == d):
         raise ValueError(f'init must be an earlier fit to {d}-D points, got {init!r}')
     sensor = () if origin is None else _vector('origin', origin, d)
@@ -112,16 +122,17 @@ def _fit(
         return fit_few(model, usable)
     if not sensor:
         fit = (init and _follow(model, usable, init)) or fit_cold(model, usable)
-        return fit.noting(_fourth_column(cloud)) if d > 3 else fit
+        return fit.noting(_fourth_column(d)) if d > 3 else fit
 
-    rings = None if rings is None else per_point('rings', rings, cloud.shape[:-1])[kept].ravel()
+    searcher = Searcher.of(Scan(cloud, sensor, rings=rings), lidar)
     given_prior = mu is not None or kappa is not None
     if noise == 'beam' or (noise is None and not given_prior):
-        fit = fit_in_scan(usable, np.array(sensor), rings, size, model.robust, init)
+        fit, sources = fit_in_scan(searcher, usable, size, model.robust, init)
+        fit = fit.over(usable, sources if kept is None else kept.cumsum()[sources] - 1)
         unused = "mu and kappa have no effect on the beam model, which knows each ray's direction"
         return fit.noting(unused) if given_prior else fit
     with suppress(FitError):  # the beam model is the better one at finding a target in a scan
-        start = init or fit_in_scan(usable, np.array(sensor), rings, size, True, None)
+        start = init or fit_in_scan(searcher, usable, size, True, None).fit
         return fit_from(model, usable, Guess.of(start))
     return fit_cold(model, usable)
 
@@ -139,8 +150,7 @@ def _follow(model: Model, points: Array, init: Fit) -> Fit | None:
     return fit if fit.inliers >= _FOLLOWED * expected else None
 
 
-def _fourth_column(cloud: Array) -> str:
-    d = cloud.shape[-1]
+def _fourth_column(d: int) -> str:
     return f'this is a fit in {d} dimensions; if only x, y and z are meant, pass points[:, :3]'
 
 
@@ -160,14 +170,14 @@ def _as_points(points: Any) -> Array:
     return cloud
 
 
-def _usable(cloud: Array, origin: tuple[float, ...]) -> tuple[Array, Any]:
-    """Return the finite rows that are not at the origin as a new float64 array, and their index."""
+def _usable(cloud: Array, origin: tuple[float, ...]) -> tuple[Array, Array | None]:
+    """Return the finite rows that are not at the origin as a new float64 array, and their mask."""
     keep = np.isfinite(cloud)
     if origin:
         away = cloud != np.array(origin, cloud.dtype if cloud.dtype.kind == 'f' else float)
         keep[..., 0] &= away[..., 0] | away[..., 1] | away[..., 2]
     if np.count_nonzero(keep) == keep.size:
-        return np.array(cloud, dtype=float, order='C').reshape(-1, cloud.shape[-1]), ...
+        return np.array(cloud, dtype=float, order='C').reshape(-1, cloud.shape[-1]), None
     kept = keep.all(axis=-1)
     return np.ascontiguousarray(cloud[kept], dtype=float), kept
 

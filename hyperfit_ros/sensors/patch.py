@@ -26,6 +26,7 @@ RAY = record(
     range=float,
     source=np.int32,  # the point's flat index in the scan
     pixel=np.int32,
+    ring=int,
     neighbours=(np.int32, 4),  # RIGHT, UP, LEFT and DOWN, or NO_RAY
     # What a fit makes of the ray:
     share=float,  # 1 over the number of times that it occurs
@@ -48,6 +49,8 @@ _SAMPLES = 5
 """Rays at which the spacing is measured."""
 _IRREGULAR = 0.2
 """The `scatter` from which rays form no grid."""
+_OTHER_SURFACE = 0.5
+"""Two echoes of one ray that lie further apart than this come from two surfaces."""
 _SAME_RAY = 1e-4
 """Rays that pass closer together than this are one ray, repeated."""
 
@@ -179,7 +182,10 @@ def _look(image: Array, pixel: int, ahead: int, across: int) -> int:
 
 @subkernel
 def _share_repeats(patch: Record, rays: Array) -> None:
-    """Let a ray that occurs several times, as with dual returns, count once."""
+    """Let a ray that occurs several times count once.
+
+    Of a dual return on an edge, the echo from behind the target says nothing more.
+    """
     for i in range(patch.returns):
         rays[i].share = 0.0
     for counted in range(2):
@@ -187,8 +193,13 @@ def _share_repeats(patch: Record, rays: Array) -> None:
             ray, first = rays[i], rays[patch.image[rays[i].pixel]]
             same = (abs(ray.x - first.x) + abs(ray.y - first.y)) * patch.distance < _SAME_RAY
             if counted:
-                ray.share = 1.0 / first.weight if same else 1.0
-                first.share = 1.0 / first.weight
+                if patch.image[ray.pixel] != i:
+                    ray.share = 1.0 / first.weight if same else 1.0
+                split = same and first.weight == 2.0 and ray.range > first.range + _OTHER_SURFACE
+                if split and first.range > patch.distance - _OTHER_SURFACE - 1.0:
+                    ray.share, first.share = 0.0, 1.0
+                elif first.share > 1.0:
+                    first.share = 1.0 / first.weight
             elif same:
                 first.share += 1.0
                 first.weight = first.share

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from hyperfit_ros.algebra import Vector, added, dot, read
+from hyperfit_ros.algebra import Vector, added, dot, read, scaled, write
 from hyperfit_ros.jit import Array, Record, kernel, record, subkernel
 from hyperfit_ros.limits import MAX_CLOUD_POINTS
 from hyperfit_ros.sensors.memory import KINDS, NO_ARRAY, STRIDED, describe, value_at, vector_at
@@ -46,7 +46,7 @@ _SWEEP_SAMPLES, _SWEEP_TRIES, _SPARSE_SAMPLES = 9, 8, 20_000
 class Scan:
     """Checks one cloud's arrays, and keeps them alive while kernels read them through `record`."""
 
-    __slots__ = ('_fields', '_record', 'arrays', 'points', 'size')
+    __slots__ = ('_fields', '_record', 'arrays', 'layout', 'points', 'size')
 
     def __init__(
         self,
@@ -71,6 +71,8 @@ class Scan:
         if rings is not None:
             rings = per_point('rings', rings, shape)
         self.arrays = times, rings
+        self.layout = organised and shape, rings is None
+        """What must stay the same for a sensor's rings to be told apart in the same way."""
         self._fields = _FIELDS.pack(
             *describe(points, organised),
             *(NO_ARRAY if times is None else describe(times, organised)),
@@ -117,6 +119,19 @@ class Scan:
         values = self.arrays[0][np.unravel_index(sources, self.points.shape[:-1])]
         offsets = (values.astype(float) - self.record['time_zero']) * self.record['time_scale']
         return np.where(np.isfinite(offsets), offsets, 0.0)
+
+    def rings_of(self, sources: Array) -> Array | None:
+        """Return the driver's rings of the points at these flat indices, if it gave any."""
+        rings = self.arrays[1]
+        return None if rings is None else rings[np.unravel_index(sources, rings.shape)]
+
+    def directions(self, sources: Array | None) -> tuple[Array, Array]:
+        """Return those of the flat indices, or of all, that are returns, and their directions."""
+        sources = np.arange(self.size) if sources is None else sources
+        directions = np.empty((len(sources), 3))
+        kept = sources.copy()
+        count = _read_directions(self.record, kept, directions)
+        return kept[:count], directions[:count]
 
     def take(self, sources: Array) -> Array:
         """Return the points at these flat indices, as float64."""
@@ -187,6 +202,17 @@ def ray_at(scan: Record, row: int, column: int) -> Vector:
 @subkernel
 def is_return(ray: Vector) -> bool:
     return dot(ray, ray) < 1e30
+
+
+@kernel
+def _read_directions(scan: Record, sources: Array, directions: Array) -> int:
+    count = 0
+    for source in sources:
+        ray = ray_at(scan, source // scan.columns, source % scan.columns)
+        if is_return(ray) and dot(ray, ray) > 0.0:
+            write(directions[count], scaled(ray, 1.0 / math.sqrt(dot(ray, ray))))
+            sources[count], count = source, count + 1
+    return count
 
 
 @subkernel

@@ -77,12 +77,14 @@ class LifeCycle:
 
     @cached_property
     def _searcher(self) -> Searcher:
-        return Searcher(self._cloud.scan)
+        return Searcher(self._cloud.scan, self._cloud.sensor.known)
 
     def _is_seen_by_another(self, k: int) -> bool:
         since = self._cloud.scan.record['stamp'] - _HANDOVER_TIME
         others = (
-            views[k] for name, views in self._tracks.views.items() if name != self._cloud.sensor
+            views[k]
+            for name, views in self._tracks.views.items()
+            if name != self._cloud.sensor.name
         )
         return any(view['sees'] and view['last_seen'] > since for view in others)
 

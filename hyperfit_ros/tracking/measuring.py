@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from hyperfit_ros.algebra import Vector, added, dot, read, scaled, turned, turned_back, write
-from hyperfit_ros.fitting.beam.measure import REACH, measure, turn_outcome
+from hyperfit_ros.fitting.beam.measure import REACH, measure, turn_measurement
 from hyperfit_ros.fitting.beam.search import CENTRED, NEAR
 from hyperfit_ros.jit import Array, Record, subkernel
 from hyperfit_ros.sensors.crop import crop
@@ -29,6 +29,8 @@ _CORE, _DEPTH = 0.7, 1.5
 @subkernel
 def measure_track(
     scan: Record,
+    lidar: Record,
+    unknown: Array,
     poses: Array,
     track: Record,
     view: Record,
@@ -54,7 +56,7 @@ def measure_track(
         copy(view.noise, measurement.noise)
         copy(view.blur, measurement.blur)
         remembered = _recall_lattice(view, patch)
-        measure(work.fitting, rays, measurement)
+        measure(scan, lidar, unknown, work.fitting, rays, measurement)
         if not remembered:
             copy(patch.lattice, view.lattice)
         moved = added(read(shape.center), read(gate.center), -1.0)
@@ -70,7 +72,7 @@ def measure_track(
     _keep_points(scan, patch, rays, shape, work, points)
     result.points = work.points - result.first_point
     write(shape.center, from_sensor(work.pose, scan.origin, read(shape.center)))
-    turn_outcome(measurement.outcome, work.pose.rotation)
+    turn_measurement(measurement, work.pose.rotation)
 
 
 @subkernel
@@ -149,7 +151,8 @@ def _guess(track: Record, view: Record, work: Record, measurement: Record) -> No
         _MOST_PASSES,
         True,
     )
-    measurement.frees_size = True
+    measurement.frees_size = measurement.refines = True
+    measurement.trusted = view.sees and track.confidence >= table.MOST_CONFIDENCE
     measurement.usual_noise = math.exp(view.noise.mean) if view.noise.precision > 0.0 else 0.0
 
 

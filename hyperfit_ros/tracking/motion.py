@@ -77,7 +77,10 @@ def start(step: Record, scale: float) -> None:
             for b in range(STATES):
                 covariance[a, b] = 0.0
         for i in range(seen.count):
-            mean[_state(i)], covariance[_state(i), _state(i)] = seen.values[i], (10.0 * scale) ** 2
+            mean[state_of(i)], covariance[state_of(i), state_of(i)] = (
+                seen.values[i],
+                (10.0 * scale) ** 2,
+            )
         for j in range(3):
             covariance[VELOCITY + j, VELOCITY + j] = _FIRST_SPEED**2
             covariance[ACCELERATION + j, ACCELERATION + j] = MODELS[model].jerk * _FIRST_PUSH
@@ -85,7 +88,7 @@ def start(step: Record, scale: float) -> None:
 
 
 @subkernel
-def _state(observed: int) -> int:
+def state_of(observed: int) -> int:
     return observed if observed < 3 else observed - 3 + SIZE
 
 
@@ -189,15 +192,15 @@ def _correct(step: Record, model: int, work: Record) -> float:
     factor, y, rows = work.factor, work.innovation, work.rows
     for i in range(seen.count):
         for j in range(i + 1):
-            factor[i, j] = covariance[_state(i), _state(j)] + seen.noise[i, j]
+            factor[i, j] = covariance[state_of(i), state_of(j)] + seen.noise[i, j]
         factor[i, i] += 1e-14  # m², so that noise-free data keep S definite
     if not factorise(factor, seen.count):
         return 0.0
     log_likelihood = 0.0
     for i in range(seen.count):
-        y[i], inverse = seen.values[i] - x[_state(i)], 1.0 / factor[i, i]
+        y[i], inverse = seen.values[i] - x[state_of(i)], 1.0 / factor[i, i]
         for k in range(STATES):
-            rows[i, k] = covariance[_state(i), k]
+            rows[i, k] = covariance[state_of(i), k]
         for j in range(i):
             y[i] -= factor[i, j] * y[j]
             for k in range(STATES):
@@ -236,10 +239,10 @@ def _keep_above_floor(step: Record, work: Record) -> None:
             residual -= seen.noise[i, 3 + s] * excess[s]
         x[i] += math.sqrt(VARIANCE_FLOOR) * residual
     for i in range(seen.count):
-        a = _state(i)
+        a = state_of(i)
         for v in range(VELOCITY, ACCELERATION):
             covariance[a, v] = covariance[v, a] = (1.0 - VARIANCE_FLOOR) * covariance[a, v]
         for j in range(seen.count):
-            covariance[a, _state(j)] += VARIANCE_FLOOR * (
-                seen.noise[i, j] - covariance[a, _state(j)]
+            covariance[a, state_of(j)] += VARIANCE_FLOOR * (
+                seen.noise[i, j] - covariance[a, state_of(j)]
             )

@@ -13,6 +13,9 @@ from hyperfit_ros.tracking.motion import KALMAN, OBSERVATION, STATES, STEP
 HISTORY = 32
 """Steps that a track keeps, so that a late measurement goes in at its own time."""
 
+LEAST_CONFIDENCE, MOST_CONFIDENCE = -12.0, 10.0
+"""The bounds on a track's confidence, so that a few scans can overturn any past."""
+
 PREDICTION = record(
     time=float,
     center=(float, 3),
@@ -32,6 +35,7 @@ TRACK = record(
     confidence=float,  # the accumulated score; a track gives fits while it is above zero
     detected=bool,  # whether `prediction` is a detection that the next update is to measure
     prediction=PREDICTION,
+    shared=(float, (6, 6)),  # the covariance of the centre and the size that the filter lacks
 )
 
 VIEW = record(
@@ -46,6 +50,8 @@ VIEW = record(
     sees=bool,  # whether its last cloud gave a fit
     last_seen=float,
     surprise=float,  # the recent distance between fits and their predictions
+    sampled_at=(float, 3),  # the last place that was new to the sensor's model,
+    repeats=int,  # and the measurements since
     size_shift=(float, 3),  # the running mean of a given size's effect on the centre,
     size_scatter=float,  # its variance from scan to scan,
     size_count=float,  # and the number of scans in that mean

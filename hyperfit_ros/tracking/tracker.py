@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import math
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from hyperfit_ros.limits import MAX_TARGETS
+from hyperfit_ros.sensors.lidar_model import LidarModel, checked_model
 from hyperfit_ros.sensors.poses import SensorPose
 from hyperfit_ros.sensors.scan import ZERO, Scan, as_point
 from hyperfit_ros.tracking.life_cycle import LifeCycle
+from hyperfit_ros.tracking.sensor import Sensor
 from hyperfit_ros.tracking.stamps import Arrival, StampLog
 from hyperfit_ros.tracking.target import Target
 from hyperfit_ros.tracking.track import Track
@@ -24,10 +26,15 @@ class Tracker:
     """Finds its targets by their sizes, and then follows them from cloud to cloud.
 
     `last_cloud` says how the latest cloud stood in time: 'new', 'late', 'duplicate' or 'jump'.
+    It learns each sensor's systematic errors as it goes, starting from any model in `lidars`.
     Calls from several threads take turns.
     """
 
-    def __init__(self, targets: Iterable[Target]) -> None:
+    def __init__(
+        self, targets: Iterable[Target], lidars: Mapping[str, LidarModel] | None = None
+    ) -> None:
+        given = (lidars or {}).items()
+        self._sensors = {name: Sensor(name, checked_model(model)) for name, model in given}
         self.last_cloud: Arrival = 'new'
         self._lock = threading.RLock()
         self._tracks = Tracks(_checked(targets))
@@ -54,14 +61,18 @@ class Tracker:
         `points` are (n, 3) or (rows, columns, 3) in the cloud's frame, with the sensor at `origin`.
         `times` are their offsets from `stamp`, in seconds, and `rings` their rings. `sensor_pose`
         maps the cloud's frame to the tracking frame: a 4x4 matrix, or a function of absolute time
-        that returns one. `sensor` names the source, for its noise and its duplicates.
-        A wrong argument raises ValueError and changes nothing.
+        that returns one. `sensor` names the source, for its model, its noise and its duplicates.
+        A wrong argument raises ValueError and changes nothing, as does a model in `lidars` that
+        is another sensor's.
         """
         stamp = float(stamp)
         scan = Scan(points, origin, stamp, times, rings)
         with self._lock:
             arrival = self._stamps.classify(stamp, sensor)
             poses = self._tracks.poses(scan, sensor_pose, sensor)
+            source = self._sensors.get(sensor) or self._sensors.setdefault(sensor, Sensor(sensor))
+            if source.layout != scan.layout:
+                source.survey(scan)
             if arrival == 'jump':
                 scan.check_times()
                 self.reset()
@@ -70,8 +81,8 @@ class Tracker:
                 return {target.name: self._repeat(target.name) for target in self.targets}
 
             tracks = self._tracks
-            if tracks.update(scan, poses, sensor):
-                latest = LifeCycle(tracks, Cloud(scan, sensor, sensor_pose, poses)).complete()
+            if tracks.update(scan, poses, source):
+                latest = LifeCycle(tracks, Cloud(scan, source, sensor_pose, poses)).complete()
             else:
                 snapshot, counts, latest = tracks.snapshot(), {'cloud': scan.size}, {}
                 for k, name in enumerate(tracks.names):
@@ -79,6 +90,16 @@ class Tracker:
             self._stamps.add(stamp, sensor)
             self.last_cloud, self._latest = arrival, latest
             return latest.copy()
+
+    def lidar(self, sensor: str = '', *, fresh: bool = True) -> LidarModel:
+        """Return what has been learned of a sensor so far. With no name, that of the only one.
+
+        Without `fresh` it costs nothing, and is the model in use, which lags by a few scans.
+        """
+        with self._lock:
+            if not sensor and len(self._sensors) == 1:
+                (sensor,) = self._sensors
+            return self._sensors[sensor].model(fresh) if sensor in self._sensors else LidarModel()
 
     def _repeat(self, name: str) -> Track:
         track = self._latest.get(name, Track(name, 'searching', '', {}))
@@ -124,7 +145,7 @@ class Tracker:
             return targets[k].name
 
     def reset(self) -> None:
-        """Forget every track, noise estimate and stamp."""
+        """Forget every track and stamp. What has been learned of the sensors stays."""
         with self._lock:
             self._tracks, self._stamps, self._latest = Tracks(self.targets), StampLog(), {}
 

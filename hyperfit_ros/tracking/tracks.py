@@ -18,6 +18,7 @@ from hyperfit_ros.sensors.poses import SensorPose, sample_poses
 from hyperfit_ros.sensors.scan import SCAN, Scan
 from hyperfit_ros.tracking.history import predict
 from hyperfit_ros.tracking.motion import REPORT, STEP
+from hyperfit_ros.tracking.sensor import Sensor
 from hyperfit_ros.tracking.table import HISTORY, MEASURED, RESULT, TRACK, UPDATE, VIEW
 from hyperfit_ros.tracking.target import Target
 from hyperfit_ros.tracking.track import Snapshot
@@ -31,7 +32,7 @@ class Cloud(NamedTuple):
     """The arguments of one update."""
 
     scan: Scan
-    sensor: str
+    sensor: Sensor
     sensor_pose: SensorPose
     poses: Array
 
@@ -111,7 +112,7 @@ class Tracks:
         offsets = sorted({first, last, *(phase for phase in phases if first < phase < last)})
         return sample_poses(sensor_pose, scan.record['stamp'], offsets)
 
-    def update(self, scan: Scan, poses: Array, sensor: str, only: int = -1) -> int:
+    def update(self, scan: Scan, poses: Array, sensor: Sensor, only: int = -1) -> int:
         """Update all tracks, or measure one again. Return how many have no fit."""
         if scan.size > self._capacity:  # only what is used of these becomes resident
             self._capacity = capacity = scan.size + scan.size // 4
@@ -120,12 +121,23 @@ class Tracks:
             self._point_bytes = self._points.data.cast('B')
         if only < 0:
             scan.enter(self._scan, self._scan_bytes)
-        tables = self.table, self.histories, self.views[sensor], self.results
-        missed, self._point_count = update(
-            self._scan, poses, *tables, self._work, self._hits, self._rays, self._points, only
+        tables = self.table, self.histories, self.views[sensor.name], self.results
+        known = sensor.record, sensor.unknown, sensor.samples
+        missed, self._point_count, due = update(
+            self._scan,
+            poses,
+            *tables,
+            *known,
+            self._work,
+            self._hits,
+            self._rays,
+            self._points,
+            only,
         )
         if missed == ABSURD_TIMES:
             scan.check_times()
+        if due:
+            sensor.learn(scan)
         return missed
 
     def snapshot(self) -> Snapshot:
@@ -137,6 +149,7 @@ class Tracks:
 
     def adopt(self, k: int, fit: Fit, time: float, continues: bool, cloud: Cloud) -> None:
         """Measure a detection as any track is measured, as a track's start or its next step."""
+        cloud.sensor.survey(cloud.scan)
         track, velocity = self.table[k], np.zeros(3)
         if continues:
             velocity = self.predict(k, time)[0][3:6]

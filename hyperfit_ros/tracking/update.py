@@ -17,7 +17,9 @@ from hyperfit_ros.tracking.motion import (
     STATES,
     VARIANCE_FLOOR,
     VELOCITY,
+    state_of,
 )
+from hyperfit_ros.tracking.samples import note_sample
 
 ABSURD_TIMES = -1
 
@@ -34,8 +36,6 @@ USUAL_SCORE, _LEAST_SCORE = 4.0, 1.0
 """A track's confidence grows by each score's excess over the first. A fit needs the second."""
 _USUAL_PER_POINT = 0.1
 """A target with few points cannot earn more than about this for each."""
-_CONFIDENCE = (-12.0, 10.0)
-"""Its bounds, so that a few scans can overturn any past."""
 _OVERLAP = 0.7
 """Solid targets' centres are farther apart than this share of the sum of their radii."""
 _MEMORY = 0.9
@@ -54,20 +54,23 @@ def update(
     histories: Array,
     views: Array,
     results: Array,
+    sensor: Record,
+    unknown: Array,
+    samples: Array,
     work: Record,
     hits: Array,
     rays: Array,
     points: Array,
     only: int,
-) -> tuple[int, int]:
+) -> tuple[int, int, bool]:
     """Fill in each track's result, or that of the `only` one.
 
     `points` takes the fits' points, with their weights as a fourth column. Returns how many tracks
-    gave no fit, and how many rows of `points` are in use.
+    gave no fit, how many rows of `points` are in use, and whether the sensor has samples to learn.
     """
     if only < 0:
         if not measure_sweep(scan):
-            return ABSURD_TIMES, 0
+            return ABSURD_TIMES, 0, False
         work.points = 0
         for k in range(len(tracks)):
             results[k].code, results[k].alive, results[k].vanished = table.IDLE, False, False
@@ -75,14 +78,18 @@ def update(
     for k in range(len(tracks)):
         track, history, view, result = tracks[k], histories[k], views[k], results[k]
         if (only < 0 or k == only) and _predict(scan, track, history, view, work):
-            measure_track(scan, poses, track, view, result, work, hits, rays, points)
+            measure_track(
+                scan, sensor.lidar, unknown, poses, track, view, result, work, hits, rays, points
+            )
             _judge(track, history, results, k)
             if result.code == table.MEASURED:
                 _accept(scan, track, history, view, result, work)
+                if _excess(result.measurement.outcome, result.measurement.outcome.score) > 0.0:
+                    note_sample(sensor, samples, view, work.fitting)
             else:
                 _coast(scan, track, history, view, result, work)
         missed += not (result.code == table.MEASURED and result.alive)
-    return missed, work.points
+    return missed, work.points, sensor.samples >= sensor.batch or sensor.strangers
 
 
 @subkernel
@@ -131,10 +138,10 @@ def _judge(track: Record, history: Array, results: Array, k: int) -> None:
             )
             score -= 0.5 * (shape.axes[s] - known) ** 2 / (variance + (0.03 * known) ** 2)
     if score > -math.inf:
-        gain = score - min(USUAL_SCORE, _USUAL_PER_POINT * outcome.inliers)
+        gain = _excess(outcome, score)
         hidden = result.before > result.within + result.beyond  # the fit may be to what hides it
-        least = min(track.confidence, 0.0) if hidden else _CONFIDENCE[0]
-        track.confidence = min(max(track.confidence + gain, least), _CONFIDENCE[1])
+        least = min(track.confidence, 0.0) if hidden else table.LEAST_CONFIDENCE
+        track.confidence = min(max(track.confidence + gain, least), table.MOST_CONFIDENCE)
     else:  # whatever shows next has to earn its place
         track.confidence = min(track.confidence, 0.0)
     if result.code != table.MEASURED:
@@ -149,6 +156,11 @@ def _judge(track: Record, history: Array, results: Array, k: int) -> None:
             gap = added(read(shape.center), read(rival.center), -1.0)
             if dot(gap, gap) < (_OVERLAP * (shape.axes[0] + rival.axes[0])) ** 2:
                 result.code, result.rival = table.TAKEN, other
+
+
+@subkernel
+def _excess(outcome: Record, score: float) -> float:
+    return score - min(USUAL_SCORE, _USUAL_PER_POINT * outcome.inliers)
 
 
 @subkernel
@@ -178,6 +190,13 @@ def _accept(
         write(track.shape.rotation[j], read(shape.rotation[j]))
         size = step.means[REPORT, SIZE + (0 if shape.is_sphere else j)]
         track.shape.axes[j] = track.shape.least[j] if known else size
+    # The filter takes all errors as independent, so what it has averaged away of the shared ones
+    # goes back into each report.
+    filtered = step.center_error**2 / (seen.noise[0, 0] + seen.noise[1, 1] + seen.noise[2, 2])
+    for i in range(len(track.shared)):
+        for j in range(len(track.shared)):
+            measured = i < seen.count and j < seen.count
+            track.shared[i, j] = measured * max(1.0 - filtered, 0.0) * measurement.shared[i, j]
     _report(track, step, result)
     view.sees, view.phase, view.last_seen = True, result.time - scan.stamp, result.time
     view.noise.mean, view.blur.mean = measurement.noise.mean, measurement.blur.mean
@@ -223,6 +242,9 @@ def _report(track: Record, step: Record, result: Record) -> None:
         result.mean[j] = step.means[REPORT, j] if j < SIZE else track.shape.axes[j - SIZE]
         for k in range(STATES):
             result.covariance[j, k] = step.covariances[REPORT, j, k] if j < step.states else 0.0
+    for i in range(len(track.shared)):
+        for j in range(len(track.shared)):
+            result.covariance[state_of(i), state_of(j)] += track.shared[i, j]
     for j in range(3):
         write(result.rotation[j], read(track.shape.rotation[j]))
     result.time, result.last_seen = step.observation.time, track.last_seen

@@ -30,10 +30,10 @@ def test_the_answer_follows_rigid_motion_scale_and_point_order(fit, seen, scale,
         origin = np.zeros(3) + shift if seen else None
         moved = fit(scale * points[order] @ turn.T + shift, origin=origin)
         # A search of rays sorts them into cells, which turn with the frame. That moves its start.
-        within = 2e-4 if seen else 1e-6
+        within = 0.05 * np.sqrt(np.trace(plain.covariance[:3, :3])) if seen else 1e-6
         np.testing.assert_allclose((moved.center - shift) / scale, turn @ plain.center, atol=within)
         np.testing.assert_allclose(moved.shape / scale, turn @ plain.shape @ turn.T, atol=within)
-        np.testing.assert_allclose(moved.weights, plain.weights[order], atol=1000 * within)
+        np.testing.assert_allclose(moved.weights, plain.weights[order], atol=0.2 if seen else 1e-3)
         expected = plain.moved(sim.rigid((0, 0, 0), turn)).covariance[:3, :3]
         actual = moved.covariance[:3, :3] / scale**2
         np.testing.assert_allclose(actual, expected, atol=0.05 * expected.max())

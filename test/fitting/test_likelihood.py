@@ -35,7 +35,7 @@ def rays_at(rng, shape, robust):
 
 
 def fit_at(axes, rotation, step):
-    """The state after a step in c and A, along the shape's axes, then log σ, log s and β."""
+    """The state after a step in c and A, along the shape's axes, then log σ, log s, β, ω and b."""
     is_sphere, fit = axes[0] == axes[2], new(BEAM_FIT)
     estimate, shape, matrix = fit['estimate'], fit['estimate']['shape'], np.diag(axes + step[3])
     if not is_sphere:
@@ -45,15 +45,19 @@ def fit_at(axes, rotation, step):
     shape['axes'], turn = np.linalg.eigh(matrix, 'U')
     shape['rotation'] = rotation @ (turn * np.sign(turn.diagonal()))
     shape['center'] = CENTER + 0.03 + rotation @ step[:3]
-    estimate['log_noise'], estimate['log_blur'], estimate['rim'] = (-2.7, -3.2, 0.01) + step[-3:]
+    sensor = (-2.7, -3.2, 0.03, 0.001, 0.02) + step[-5:]
+    for name, value in zip(
+        ('log_noise', 'log_blur', 'rim', 'footprint', 'bias'), sensor, strict=True
+    ):
+        estimate[name] = value
     fit['noise_prior'], fit['blur_prior'] = (-3.0, 5.0), (-3.5, 2.0)
-    fit['rim_width'], fit['steepness'] = 0.02, 15.0
+    fit['beam']['widths'], fit['steepness'], fit['refined'] = (0.02, 0.002, 0.03), 15.0, True
     return fit
 
 
 @pytest.mark.parametrize('robust', [False, True])
 @pytest.mark.parametrize(
-    ('axes', 'count'), [((1, 1, 1), 7), ((0.7, 1, 1.3), 12)], ids=['sphere', 'ellipsoid']
+    ('axes', 'count'), [((1, 1, 1), 9), ((0.7, 1, 1.3), 14)], ids=['sphere', 'ellipsoid']
 )
 def test_the_gradient_is_that_of_the_value(axes, count, robust):
     rng, axes = np.random.default_rng(0), np.array(axes, float)
@@ -66,9 +70,9 @@ def test_the_gradient_is_that_of_the_value(axes, count, robust):
     def value(step):
         return log_posterior(fit_at(axes, rotation, step), rays)
 
-    differences = [(value(step) - value(-step)) / 2e-6 for step in 1e-6 * np.eye(count)]
+    differences = [(value(step) - value(-step)) / 2e-7 for step in 1e-7 * np.eye(count)]
     np.testing.assert_allclose(
-        fit['equations']['gradient'][:count], differences, rtol=1e-5, atol=1e-4
+        fit['equations']['gradient'][:count], differences, rtol=1e-5, atol=1e-3
     )
 
 

@@ -44,14 +44,14 @@ def test_mu_points_at_the_sensor(options):
     assert (fit.sigma_lateral == fit.sigma_range) == bool({'noise', 'kappa'} & set(options))
 
 
-@pytest.mark.parametrize(('index', 'limit'), [(0, 0.0065), (1, 0.0045), (2, 0.008)])
-def test_cold_fits_in_scans_are_accurate_and_their_regions_honest(index, limit):
+@pytest.mark.parametrize(('index', 'limit'), [(0, 0.0058), (1, 0.004), (2, 0.006)])
+def test_an_ideal_sensor_pays_little_for_the_faults_of_others(index, limit):
     rng, scene = np.random.default_rng(3), sim.SPHERE_SCENES[index]
     views = [scene.view(rng) for _ in range(150)]
     fits = [hf.fit_sphere(view.points, origin=ORIGIN) for view in views]
     errors = [fit.center - view.target.center for fit, view in zip(fits, views, strict=True)]
     assert rms(errors) < limit
-    assert 0.9 <= np.mean([covered(e, f.covariance) for e, f in zip(errors, fits, strict=True)]) < 1
+    assert np.mean([covered(e, f.covariance) for e, f in zip(errors, fits, strict=True)]) > 0.95
     assert np.mean([fit.sigma_range for fit in fits]) == pytest.approx(0.02, rel=0.07)
 
 

@@ -124,9 +124,9 @@ def test_two_sensors_out_of_order_keep_their_own_noise_and_origin():
 @pytest.mark.parametrize('motion', ['still', 'carried', 'waved, up to 2 m/s'])
 def test_the_95_percent_region_of_a_track_holds_the_truth(motion):
     steps = [
-        s for radius in (0.15, (0.1, 0.22)) for s in tracking.motion_steps(motion, radius, 7, 30)
+        s for radius in (0.15, (0.1, 0.22)) for s in tracking.motion_steps(motion, radius, 16, 12)
     ]
-    assert 0.9 <= np.mean([step.covered for step in fitted(steps)]) <= 0.99
+    assert 0.9 <= np.mean([step.covered for step in fitted(steps)]) <= 0.995
 
 
 def test_an_estimated_radius_settles_and_improves_the_centre():

@@ -12,7 +12,6 @@ from hyperfit_ros.fitting.planes import whole_surface
 from hyperfit_ros.fitting.results import Fit
 from hyperfit_ros.fitting.size import Size
 from hyperfit_ros.jit import Array
-from hyperfit_ros.sensors.scan import Scan
 
 _VOUCHED = 500
 """The user vouches for a target, so it needs no higher score than it would among so few points."""
@@ -21,10 +20,10 @@ _SURE = 12.0
 
 
 def fit_in_scan(
-    points: Array, origin: Array, rings: Array | None, size: Size, robust: bool, init: Fit | None
-) -> Fit:
-    """Fit finite (n, 3) points, or raise FitError."""
-    searcher = Searcher(Scan(points, origin, rings=rings))
+    searcher: Searcher, points: Array, size: Size, robust: bool, init: Fit | None
+) -> Found:
+    """Fit a scan, whose returns are the (n, 3) `points`, or raise FitError."""
+    origin = searcher.scan.origin
     needed = needed_score(min(len(points), _VOUCHED))
 
     def from_fit(start: Fit, robust: bool, needed: float) -> list[Found]:
@@ -41,7 +40,7 @@ def fit_in_scan(
         fits = from_fit(fits[0].fit, False, -np.inf)
         if not fits:
             raise FitError('the points do not all lie on the shape: leave `robust` on')
-    return fits[0].fit.over(points, fits[0].sources)
+    return fits[0]
 
 
 def _cause(searcher: Searcher, points: Array, size: Size) -> str:

@@ -14,11 +14,23 @@ from __future__ import annotations
 
 import math
 
-from hyperfit_ros.algebra import added, dot, read, scaled, turned_back
-from hyperfit_ros.fitting.beam.state import BLOCK, BLUR, NOISE, RIM
+from hyperfit_ros.algebra import added, dot, read, scaled, turned_back, write
+from hyperfit_ros.fitting.beam.ring_offsets import begin_pass, eliminate_rings, slot_of, sum_by_ring
+from hyperfit_ros.fitting.beam.state import (
+    BIAS,
+    BLOCK,
+    BLUR,
+    EDGE,
+    ERROR,
+    FOOTPRINT,
+    LIKELIHOOD,
+    NOISE,
+    RIM,
+)
 from hyperfit_ros.fitting.beam.surface import blurred_surface
 from hyperfit_ros.fitting.shape import count_parameters
 from hyperfit_ros.jit import Array, Record, subkernel, vectorised
+from hyperfit_ros.sensors.lidar import FOOTPRINT_OF_RIM
 
 LEAK = 0.03
 """The share of the rays at the target that do not end on it all the same."""
@@ -27,40 +39,47 @@ _FAR_OUTSIDE = -12.0
 _NO_HIT = 60.0
 """The squared range error, in deviations, from which a ray is not on the target."""
 
-LIKELIHOOD, ERROR, EDGE = range(3)
-"""What a block holds the derivatives of: log L, the range error, and the log odds of P."""
-
 
 @subkernel
 def evaluate(fit: Record, rays: Array, count: int) -> float:
     """The E-step. Weigh each ray, sum Newton's equations, and return the log posterior."""
     estimate, equations = fit.estimate, fit.equations
-    n = equations.count = count_parameters(estimate.shape) + 3
+    m = count_parameters(estimate.shape)
+    n = equations.count = m + (BIAS if fit.refined else RIM) + 1
     for j in range(n):
         equations.gradient[j] = 0.0
         for k in range(j + 1):
             equations.information[j, k] = 0.0
     total = fit.inliers = 0.0
+    begin_pass(fit.offsets, estimate.shape, n)
     first = 0
     while first < count:
         first = _trace(fit, rays, first, count)
         _weigh(fit)
         for kind in range(3):
             _chain(fit.block, estimate.shape, kind)
-        _sum(fit.block, equations)
+        _sum(fit.block, equations, m)
+        sum_by_ring(fit.offsets, fit.block, n)
         total += _hand_back(fit, rays)
+    total += eliminate_rings(fit.offsets, estimate.shape, equations)
 
     # The restricted likelihood: ranges that the shape's parameters fit exactly say nothing of σ.
-    spent = min(n - 3.0, 0.5 * count)
-    equations.gradient[n + NOISE] += spent
+    spent = min(m + fit.offsets.spent, 0.5 * count)
+    equations.gradient[m + NOISE] += spent
     total += spent * estimate.log_noise
-    total += _add_prior(equations, n + NOISE, estimate.log_noise, fit.noise_prior)
-    total += _add_prior(equations, n + BLUR, estimate.log_blur, fit.blur_prior)
+    total += _add_prior(equations, m + NOISE, estimate.log_noise, fit.noise_prior)
+    total += _add_prior(equations, m + BLUR, estimate.log_blur, fit.blur_prior)
     # β has a Cauchy prior: most sensors show a target at its true width, and some far from it.
-    width2 = fit.rim_width**2 + estimate.rim**2
-    equations.gradient[n + RIM] -= 2.0 * estimate.rim / width2
-    equations.information[n + RIM, n + RIM] += 2.0 / width2
-    return total - math.log(width2)
+    # ω and b have normal ones, or they would take up whatever a dense scan leaves unexplained.
+    beam = fit.beam
+    write(beam.at, (estimate.rim, estimate.footprint, estimate.bias))
+    for j in range(n - m - RIM):
+        away, width2 = beam.at[j] - beam.means[j], beam.widths[j] ** 2
+        beam.precisions[j] = 2.0 / (width2 + away * away * (j == 0))
+        equations.gradient[m + RIM + j] -= beam.precisions[j] * away
+        equations.information[m + RIM + j, m + RIM + j] += beam.precisions[j]
+        total -= math.log1p(away * away / width2) if j == 0 else away * away / width2
+    return total
 
 
 @subkernel
@@ -78,13 +97,11 @@ def _trace(fit: Record, rays: Array, first: int, count: int) -> int:
     """
     shape, block, size = fit.estimate.shape, fit.block, 0
     a, b, c = 1.0 / shape.axes[0], 1.0 / shape.axes[1], 1.0 / shape.axes[2]
-    x, y, z = turned_back(shape.rotation, read(shape.center))
-    center, farthest = (
-        (a * x, b * y, c * z),
-        1.0 + 2.0 * fit.estimate.rim - _FAR_OUTSIDE / fit.steepness,
-    )
+    farthest = 1.0 + 2.0 * fit.estimate.rim - _FAR_OUTSIDE / fit.steepness
     while first < count and size < BLOCK:
         ray = rays[first]
+        slot = block.slot[size] = slot_of(fit.offsets, ray.ring)
+        center = read(fit.offsets.centers[slot])
         x, y, z = turned_back(shape.rotation, (ray.x, ray.y, ray.z))
         heading = a * x, b * y, c * z
         length = math.sqrt(dot(heading, heading))
@@ -97,7 +114,8 @@ def _trace(fit: Record, rays: Array, first: int, count: int) -> int:
         block.index[size], block.unit[size], block.share[size] = first, 1.0 / length, ray.share
         block.aside[size], block.depth[size] = ray.aside, ray.depth
         block.if_missed[size], block.regardless[size] = ray.if_missed, ray.regardless
-        size += ray.aside < farthest or ray.if_missed + ray.regardless == 0.0
+        near = ray.aside < farthest or ray.if_missed + ray.regardless == 0.0
+        size += near and (slot < fit.offsets.count or not fit.offsets.only_rings)
         first += 1
     block.size = size
     return first
@@ -125,7 +143,12 @@ def _weigh(fit: Record) -> None:
         math.exp(estimate.log_blur),
         fit.steepness,
     )
-    rim = estimate.rim
+    rim, bias = estimate.rim, estimate.bias
+    # A beam's footprint averages the ranges as the blur does, but adds no noise.
+    footprint = estimate.footprint + (FOOTPRINT_OF_RIM * max(rim, 0.0)) ** 2
+    footprint_by_rim = 2.0 * FOOTPRINT_OF_RIM**2 * max(rim, 0.0)
+    smooth = math.sqrt(blur * blur + max(footprint, 0.0))
+    noisy, smooth_by_footprint = (blur / smooth) ** 2, 0.5 / smooth**2
     for i in range(block.size):
         unit, share, elsewhere = (
             block.unit[i],
@@ -133,11 +156,14 @@ def _weigh(fit: Record) -> None:
             block.if_missed[i] + block.regardless[i],
         )
         surface, odds = (
-            blurred_surface(block.aside[i], blur),
+            blurred_surface(block.aside[i], smooth),
             steepness * (1.0 + 2.0 * rim - block.aside[i]),
         )
-        error, spread = unit * (block.depth[i] + surface.height), unit * unit * surface.variance
-        precision = 1.0 / (noise2 + spread)
+        error = unit * (block.depth[i] + surface.height) - bias * (1.0 - surface.height)
+        variance = noisy * surface.variance
+        variance_by_smooth = noisy * surface.variance_by_blur - 2.0 * variance
+        variance_by_blur = 2.0 * variance + noisy * variance_by_smooth
+        precision = 1.0 / (noise2 + unit * unit * variance)
         misfit, aimed = error * error * precision, 1.0 / (1.0 + _exp(-odds))
         met = (1.0 - LEAK) * aimed
         hit = met * _exp(-0.5 * misfit) * math.sqrt(precision / math.tau)
@@ -155,24 +181,33 @@ def _weigh(fit: Record) -> None:
             0.5 * share * weight * (misfit - 1.0),
         )
         by_variance = by_log_variance * precision * unit * unit
-        error_by_aside, error_by_blur = (
-            unit * surface.height_by_aside,
-            unit * surface.height_by_blur,
+        error_by_aside = (unit + bias) * surface.height_by_aside
+        error_by_smooth = (unit + bias) * surface.height_by_blur
+        error_by_blur, error_by_footprint = (
+            error_by_smooth * noisy,
+            error_by_smooth * smooth_by_footprint,
         )
         block.by_aside[LIKELIHOOD, i] = (
             by_error * error_by_aside
-            + by_variance * surface.variance_by_aside
+            + by_variance * noisy * surface.variance_by_aside
             - by_odds * steepness
         )
         block.by_range[LIKELIHOOD, i] = -by_error * unit
         block.by_unit[LIKELIHOOD, i] = (
-            by_error * unit * surface.height + 2.0 * by_variance * surface.variance
+            by_error * unit * surface.height + 2.0 * by_variance * variance
         )
         block.by_noise[i] = 2.0 * by_log_variance * noise2 * precision
-        block.by_blur[LIKELIHOOD, i] = (
-            by_error * error_by_blur + by_variance * surface.variance_by_blur
+        block.by_blur[LIKELIHOOD, i] = by_error * error_by_blur + by_variance * variance_by_blur
+        block.by_footprint[LIKELIHOOD, i] = (
+            by_error * error_by_footprint + by_variance * variance_by_smooth * smooth_by_footprint
         )
-        block.by_rim[LIKELIHOOD, i] = 2.0 * steepness * by_odds
+        block.by_footprint[ERROR, i] = error_by_footprint
+        block.by_rim[LIKELIHOOD, i] = (
+            2.0 * steepness * by_odds + footprint_by_rim * block.by_footprint[LIKELIHOOD, i]
+        )
+        block.by_rim[ERROR, i] = footprint_by_rim * error_by_footprint
+        block.by_bias[LIKELIHOOD, i] = by_error * (surface.height - 1.0)
+        block.by_bias[ERROR, i] = surface.height - 1.0
         block.by_aside[ERROR, i], block.by_range[ERROR, i] = error_by_aside, -unit
         block.by_unit[ERROR, i], block.by_blur[ERROR, i] = unit * surface.height, error_by_blur
         block.by_aside[EDGE, i], block.by_rim[EDGE, i] = -steepness, 2.0 * steepness
@@ -185,7 +220,7 @@ def _weigh(fit: Record) -> None:
         root = math.sqrt(0.5 * share * weight) * precision  # of the variance's information
         block.noise_root[i], block.blur_root[i] = (
             2.0 * noise2 * root,
-            unit * unit * surface.variance_by_blur * root,
+            unit * unit * variance_by_blur * root,
         )
 
 
@@ -196,7 +231,7 @@ def _chain(block: Record, shape: Record, kind: int) -> None:
     With Y = A⁻¹ y and E = A⁻¹ e:  dρ² = -2 Y·(dc + dA y),
     d range / unit = E·(dc + dA y) + Y·dA e,  d log unit = E·dA e.
     """
-    rows, e, y, n = block.rows[kind], block.direction, block.nearest, count_parameters(shape) + 3
+    rows, e, y, m = block.rows[kind], block.direction, block.nearest, count_parameters(shape)
     by_aside, by_range, by_unit = block.by_aside[kind], block.by_range[kind], block.by_unit[kind]
     for j in range(3):
         inverse = 1.0 / shape.axes[j]
@@ -213,12 +248,16 @@ def _chain(block: Record, shape: Record, kind: int) -> None:
                     (rows[row, i] if kept else 0.0) + rows[j, i] * y[k, i] + with_e * e[k, i]
                 )
     for i in range(block.size):
-        rows[n + NOISE, i] = block.by_noise[i] if kind == LIKELIHOOD else 0.0
-        rows[n + BLUR, i], rows[n + RIM, i] = block.by_blur[kind, i], block.by_rim[kind, i]
+        rows[m + NOISE, i] = block.by_noise[i] if kind == LIKELIHOOD else 0.0
+        rows[m + BLUR, i], rows[m + RIM, i] = block.by_blur[kind, i], block.by_rim[kind, i]
+        rows[m + FOOTPRINT, i], rows[m + BIAS, i] = (
+            block.by_footprint[kind, i],
+            block.by_bias[kind, i],
+        )
 
 
 @vectorised
-def _sum(block: Record, equations: Record) -> None:
+def _sum(block: Record, equations: Record, m: int) -> None:
     error, edge, n = block.rows[ERROR], block.rows[EDGE], equations.count
     for j in range(n):
         total = 0.0
@@ -235,9 +274,9 @@ def _sum(block: Record, equations: Record) -> None:
     for i in range(block.size):
         noise, blur = noise + block.noise_root[i] ** 2, blur + block.blur_root[i] ** 2
         both += block.noise_root[i] * block.blur_root[i]
-    equations.information[n + NOISE, n + NOISE] += noise
-    equations.information[n + BLUR, n + NOISE] += both
-    equations.information[n + BLUR, n + BLUR] += blur
+    equations.information[m + NOISE, m + NOISE] += noise
+    equations.information[m + BLUR, m + NOISE] += both
+    equations.information[m + BLUR, m + BLUR] += blur
 
 
 @subkernel

@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 
 from hyperfit_ros.algebra import dot, read, scaled, turned, turned_back, write
-from hyperfit_ros.fitting.beam.background import assume_background, survey_background
-from hyperfit_ros.fitting.beam.newton import maximise
-from hyperfit_ros.fitting.beam.score import TALLY, score
+from hyperfit_ros.fitting.beam.background import assume_background
+from hyperfit_ros.fitting.beam.priors import BLUR_PRECISION, expect_blur
+from hyperfit_ros.fitting.beam.refine import refine, settle
+from hyperfit_ros.fitting.beam.score import TALLY, score, weigh_evidence
+from hyperfit_ros.fitting.beam.shared_errors import add_shared_errors
 from hyperfit_ros.fitting.beam.state import BEAM_FIT, BLUR, NOISE
 from hyperfit_ros.fitting.outcome import (
     DETERMINED,
@@ -19,10 +21,11 @@ from hyperfit_ros.fitting.outcome import (
 )
 from hyperfit_ros.fitting.shape import count_parameters
 from hyperfit_ros.jit import Array, Record, kernel, record, subkernel
+from hyperfit_ros.sensors.lidar import assign_rings
 from hyperfit_ros.sensors.memory import clear, copy
 from hyperfit_ros.sensors.patch import PATCH, link
 
-WORKSPACE = record(fit=BEAM_FIT, tally=TALLY, patch=PATCH)
+WORKSPACE = record(tally=TALLY, fit=BEAM_FIT, patch=PATCH)
 
 REACH = 1.5
 """Radii. A patch holds the target, and enough around it to tell it from a pole or a wall."""
@@ -31,21 +34,10 @@ COSINE_KAPPA = 2.8
 
 _FIRST_NOISE, _FIRST_BLUR = 0.1, 0.02
 """Radii, before any has been measured."""
-_ROUGH, _ROUNDS = 10.0, 3
-"""The tolerance of the climb before the background is known, and the limits of those after it."""
-_EDGE_BLUR = 0.15
-"""Ray spacings. An outline is only known to lie between two rays, which this blur matches in a
-grid. Irregular rays need more."""
-_LOGISTIC = 1.7
-"""The logistic function of this many times x is close to the normal distribution function of x."""
-_LEAST_BLUR, _BLUR_PRECISION = 0.1, 2.0
-"""The least s, over the geometric mean of the spacing and σ, lest the outermost hits decide the
-fit; and the precision of a weak prior that log s lies there, as beams are narrow. Irregular
-rays may owe that to noise, so for them it lies nearer to log σ."""
-_RIM_SHARE, _RIM_RADII = 0.7, 0.01
-"""The width of the prior on β: a share of that blur, as wide beams lie far apart, and radii."""
 _OTHER_WIDTH = 3.0
 """From this many such widths, β may stand in for a size that is not as given."""
+_WORTH_REFINING = -10.0
+"""The evidence below which no size and no error bar would make a fit acceptable."""
 _TWO_RINGS = 3.0
 """Inliers on a second ring that it takes to fix a height. Fewer may be a stand's."""
 _LOOSE_CENTER = 0.5
@@ -53,8 +45,13 @@ _LOOSE_CENTER = 0.5
 
 
 @kernel
-def measure(work: Record, rays: Array, measurement: Record) -> None:
-    """Replace a measurement's guess by the fit to the workspace's patch."""
+def measure(
+    scan: Record, lidar: Record, unknown: Array, work: Record, rays: Array, measurement: Record
+) -> None:
+    """Replace a measurement's guess by the fit to the workspace's patch.
+
+    `lidar` is what is known of the sensor, and `unknown` the covariance of that.
+    """
     fit, patch, outcome = work.fit, work.patch, measurement.outcome
     shape, evidence = fit.estimate.shape, measurement.evidence
     clear(evidence)
@@ -62,23 +59,25 @@ def measure(work: Record, rays: Array, measurement: Record) -> None:
     if patch.returns < count_parameters(outcome.shape) + 2:
         return
     link(patch, rays)
-    most = measurement.most_passes
+    assign_rings(lidar, scan, patch, rays)
     _start(fit, patch, measurement)
     assume_background(patch, rays, measurement.robust)
     for attempt in range(2):  # the second one frees the size, if the points ask for that
-        maximise(fit, rays, patch.count, _ROUGH, min(most, _ROUNDS))
-        for _ in range(_ROUNDS):
-            _expect_blur(fit, patch, measurement)
-            survey_background(patch, rays, math.exp(fit.estimate.log_noise))
-            if maximise(fit, rays, patch.count, measurement.tolerance, most) < 4:
-                break
+        settle(fit, lidar, patch, rays, measurement)
+        weigh_evidence(fit, patch, rays, work.tally, measurement)
         outcome.likelihood = outcome.likelihood if attempt else fit.value
-        if attempt or not _keep_fit(fit, outcome, measurement.frees_size):
+        refines = measurement.refines and evidence.surface + evidence.outline > _WORTH_REFINING
+        if refines:
+            refine(fit, lidar, patch, rays, measurement)
+        if attempt:
+            break
+        if refines:
+            add_shared_errors(fit, lidar, unknown, patch, rays, measurement.shared)
+        if not _keep_fit(fit, outcome, measurement.frees_size):
             break
     covariance = outcome.covariance
     loose = covariance[0, 0] + covariance[1, 1] + covariance[2, 2] > _LOOSE_CENTER**2
-    size_error2 = compare_size(shape, fit.equations, outcome)
-    value = score(fit, patch, rays, work.tally, measurement, size_error2)
+    value = score(evidence, compare_size(shape, fit.equations, outcome))
     if fit.inliers < count_parameters(shape) + 2:
         outcome.status = TOO_FEW
     elif evidence.stacked < _TWO_RINGS:
@@ -94,12 +93,12 @@ def _keep_fit(fit: Record, outcome: Record, may_free: bool) -> bool:
     """Do as `keep_fit` does. An outline of another width can show a wrong size too."""
     estimate, shape = fit.estimate, fit.estimate.shape
     known = shape.least[0] >= shape.greatest[0]
+    excess = estimate.rim - fit.beam.means[0]
     wrong = keep_fit(shape, fit.equations, outcome)
-    wrong = may_free and (wrong or (known and abs(estimate.rim) > _OTHER_WIDTH * fit.rim_width))
+    wrong = may_free and (wrong or (known and abs(excess) > _OTHER_WIDTH * fit.beam.widths[0]))
     if known and wrong:  # start the free fit with the same outline and the same nearest point
-        shape.center[2] += estimate.rim * shape.axes[1]
-        write(shape.axes, scaled(read(shape.axes), 1.0 + max(estimate.rim, -0.4)))
-        estimate.rim = 0.0
+        shape.center[2] += excess * shape.axes[1]
+        write(shape.axes, scaled(read(shape.axes), 1.0 + max(excess, -0.4)))
     return wrong
 
 
@@ -122,61 +121,49 @@ def _start(fit: Record, patch: Record, measurement: Record) -> None:
     blur = math.exp(measurement.blur.mean) if known else _FIRST_BLUR
     estimate.log_noise = math.log(math.hypot(noise, measurement.spread))
     estimate.log_blur = math.log(min(math.hypot(blur, 0.3 * measurement.spread), 0.1))
-    estimate.rim, fit.passes = 0.0, 0
-    _expect_blur(fit, patch, measurement)
-
-
-@subkernel
-def _expect_blur(fit: Record, patch: Record, measurement: Record) -> None:
-    noise, prior, pooled = math.exp(fit.estimate.log_noise), fit.blur_prior, measurement.blur
-    fit.least_blur = min(_LEAST_BLUR * math.sqrt(min(patch.spacing[0], 1.0) * noise), noise)
-    prior.precision = _BLUR_PRECISION + pooled.precision
-    fit.estimate.log_blur = max(fit.estimate.log_blur, math.log(fit.least_blur))
-    usual = fit.least_blur * (noise / fit.least_blur) ** min(patch.lattice.scatter * 1.5, 1.0)
-    prior.mean = _BLUR_PRECISION * math.log(usual) + pooled.precision * pooled.mean
-    prior.mean /= prior.precision
-    edge_blur = math.hypot(_EDGE_BLUR, patch.lattice.scatter) * min(patch.spacing[0], 1.0)
-    fit.steepness = 0.5 * _LOGISTIC / math.hypot(edge_blur, math.exp(fit.estimate.log_blur))
-    # Points that noise has moved sideways show the outline wider by about twice that noise.
-    scattered = 4.0 * patch.lattice.scatter * math.exp(fit.estimate.log_blur)
-    fit.rim_width = math.hypot(math.hypot(_RIM_SHARE * edge_blur, _RIM_RADII), scattered)
+    fit.passes = 0
+    copy(measurement.blur, fit.earlier_blur)
+    expect_blur(fit, patch)
+    for j in range(len(fit.lacks)):
+        for k in range(len(fit.lacks)):
+            fit.lacks[j, k] = measurement.shared[j, k] = 0.0
 
 
 @subkernel
 def _finish(fit: Record, patch: Record, measurement: Record) -> None:
     """Bring the outcome back into the cloud's frame and unit."""
     outcome, estimate, information = measurement.outcome, fit.estimate, fit.equations.information
-    shape, given, scale, n = outcome.shape, fit.given, patch.scale, fit.equations.count
+    shape, given, scale, m = outcome.shape, fit.given, patch.scale, count_parameters(outcome.shape)
     center = turned_back(shape.rotation, read(shape.center))
     towards = -center[0] / shape.axes[0], -center[1] / shape.axes[1], -center[2] / shape.axes[2]
     towards = turned(shape.rotation, towards)
     write(outcome.prior, scaled(towards, COSINE_KAPPA / math.sqrt(dot(towards, towards))))
     write(shape.center, scaled(turned(patch.frame, read(shape.center)), scale))
-    inflation = 1.0 + 2.0 / information[n + NOISE, n + NOISE]  # σ is only estimated
-    for j in range(n - 3):
-        for k in range(n - 3):
-            outcome.covariance[j, k] *= inflation * scale * scale
+    inflation = 1.0 + 2.0 / information[m + NOISE, m + NOISE]  # σ is only estimated
+    for j in range(count_parameters(shape)):
+        for k in range(count_parameters(shape)):
+            variance = inflation * outcome.covariance[j, k] + fit.lacks[j, k]
+            outcome.covariance[j, k] = variance * scale * scale
+            measurement.shared[j, k] *= scale * scale
     for j in range(3):
         shape.axes[j] = min(max(shape.axes[j] * scale, given.least[j]), given.greatest[j])
         shape.least[j], shape.greatest[j] = given.least[j], given.greatest[j]
         outcome.measured_axes[j] *= scale
         outcome.size_shift[j] *= scale
-    turn_outcome(outcome, patch.frame)
+    turn_measurement(measurement, patch.frame)
     outcome.sigma_range = math.exp(estimate.log_noise) * scale
     outcome.sigma_lateral = math.exp(estimate.log_blur) * shape.axes[1]
     outcome.inliers, outcome.passes = fit.inliers, fit.passes
-    measurement.noise.mean = math.log(outcome.sigma_range)
-    measurement.noise.precision = information[n + NOISE, n + NOISE]
     measurement.blur.mean = estimate.log_blur
-    measurement.blur.precision = information[n + BLUR, n + BLUR] - _BLUR_PRECISION
+    measurement.blur.precision = information[m + BLUR, m + BLUR] - BLUR_PRECISION
     ring_gap = patch.spacing[1] * scale / shape.axes[2]
     measurement.reach = max(REACH, min(1.0 + 0.9 * ring_gap, 2.4))
 
 
 @subkernel
-def turn_outcome(outcome: Record, rotation: Array) -> None:
-    """Turn all of an outcome's directions. A sphere's axes stay those of the frame."""
-    shape, covariance = outcome.shape, outcome.covariance
+def turn_measurement(measurement: Record, rotation: Array) -> None:
+    """Turn all of a measurement's directions. A sphere's axes stay those of the frame."""
+    outcome, shape = measurement.outcome, measurement.outcome.shape
     write(outcome.prior, turned(rotation, read(outcome.prior)))
     write(outcome.size_shift, turned(rotation, read(outcome.size_shift)))
     for j in range(3):
@@ -185,7 +172,8 @@ def turn_outcome(outcome: Record, rotation: Array) -> None:
             shape.rotation[:, j],
             (1.0 * (j == 0), 1.0 * (j == 1), 1.0 * (j == 2)) if shape.is_sphere else axis,
         )
-    for j in range(count_parameters(shape)):
-        write(covariance[j], turned(rotation, read(covariance[j])))
-    for j in range(count_parameters(shape)):
-        write(covariance[:, j], turned(rotation, read(covariance[:, j])))
+    for covariance in (outcome.covariance, measurement.shared):
+        for j in range(count_parameters(shape)):
+            write(covariance[j], turned(rotation, read(covariance[j])))
+        for j in range(count_parameters(shape)):
+            write(covariance[:, j], turned(rotation, read(covariance[:, j])))

@@ -14,12 +14,13 @@ from __future__ import annotations
 
 import math
 
+from hyperfit_ros.fitting.beam.state import CELLS
 from hyperfit_ros.jit import Array, Record, record, subkernel
 from hyperfit_ros.sensors.memory import clear
 from hyperfit_ros.sensors.patch import LEFT, NO_RAY, RIGHT, UP
 
 _SECTORS = 12
-_CELLS, _CELL_EDGES = 19, (0.07, 0.5, 0.85)
+_CELL_EDGES = (0.07, 0.5, 0.85)
 """One cell in the middle, then rings of 6 and of 12, which end at these squared distances."""
 _BINS, _FIRST_BIN, _BIN = 20, 0.6, 0.04
 """The outline is sought at 21 distances, from 0.6 to 1.4."""
@@ -58,9 +59,9 @@ _STOPS_OUTSIDE, _PASSES_INSIDE = math.exp(-2.0), math.exp(-1.0)
 """The odds of a ray that stops outside the outline, and of one that passes inside it."""
 
 TALLY = record(
-    errors=(float, _CELLS),  # weighted by
-    precisions=(float, _CELLS),
-    spoilt=(float, _CELLS),  # the log odds, by its rays, that the cell is spoilt
+    errors=(float, CELLS),  # weighted by
+    precisions=(float, CELLS),
+    spoilt=(float, CELLS),  # the log odds, by its rays, that the cell is spoilt
     stopping=(float, (_SECTORS, _BINS)),  # rays that stop, and rays that pass
     passing=(float, (_SECTORS, _BINS)),
     level=(float, _SECTORS),  # rays beyond the outline that are level with the front, less the rest
@@ -70,10 +71,10 @@ TALLY = record(
 
 
 @subkernel
-def score(
-    fit: Record, patch: Record, rays: Array, tally: Record, measurement: Record, size_error2: float
-) -> float:
-    """Score a settled fit, given the squared log of the factor by which its size is off."""
+def weigh_evidence(
+    fit: Record, patch: Record, rays: Array, tally: Record, measurement: Record
+) -> None:
+    """Fill in what the surface and the outline of a settled fit say."""
     evidence, fitted_noise = measurement.evidence, math.exp(fit.estimate.log_noise)
     roughness = _roughness(
         patch, rays, measurement.usual_noise / (patch.scale * fitted_noise), evidence
@@ -84,6 +85,11 @@ def score(
     evidence.outline = _score_outline(tally, bought, evidence)
     evidence.outline -= 0.5 * (math.exp(fit.estimate.log_blur) / _BLUR_SPREAD) ** 2
     evidence.surface -= 0.5 * (fitted_noise / patch.distance / _NOISE_SPREAD) ** 2
+
+
+@subkernel
+def score(evidence: Record, size_error2: float) -> float:
+    """Return the score, given the squared log of the factor by which the size is off."""
     evidence.size = -0.5 * size_error2 / _SIZE_SPREAD**2
     return evidence.surface + evidence.outline + evidence.size
 
@@ -112,8 +118,19 @@ def _roughness(patch: Record, rays: Array, usual: float, evidence: Record) -> fl
 
 
 @subkernel
-def _sector(x: float, y: float) -> int:
-    """Return which twelfth of a turn a direction lies in."""
+def cell_of(shape: Record, ray: Record) -> int:
+    """Return the cell in which a ray meets the shape, or CELLS if it passes further out."""
+    sector = _sector(shape, ray)
+    if ray.aside > _CELL_EDGES[1]:
+        return sector if ray.aside < _CELL_EDGES[2] else CELLS
+    return _SECTORS + sector // 2 if ray.aside > _CELL_EDGES[0] else CELLS - 1
+
+
+@subkernel
+def _sector(shape: Record, ray: Record) -> int:
+    """Return in which twelfth of a turn about the centre a ray passes."""
+    center = shape.center
+    x, y = ray.x * center[2] - ray.z * center[0], ray.y * center[2] - ray.z * center[1]
     steep = (3.0 * y * y > x * x) + (y * y > 3.0 * x * x)
     half = steep if x > 0.0 else 5 - steep
     return half if y > 0.0 else 11 - half
@@ -125,15 +142,13 @@ def _count(
 ) -> None:
     clear(tally)
     evidence.hidden = evidence.through = 0.0
-    center, behind = fit.estimate.shape.center, min(0.3 + 2.0 * noise, 0.7)
+    shape, behind = fit.estimate.shape, min(0.3 + 2.0 * noise, 0.7)
     for i in range(patch.count):
         ray = rays[i]
         if ray.depth < -_HIDDEN - 2.0 * noise:
             evidence.hidden += ray.share * (ray.aside < 1.0)
             continue
-        sector = _sector(
-            ray.x * center[2] - ray.z * center[0], ray.y * center[2] - ray.z * center[1]
-        )
+        sector = _sector(shape, ray)
         if ray.aside > (_FIRST_BIN if i < patch.returns else _CROPPED) ** 2:
             place = min(int((math.sqrt(ray.aside) - _FIRST_BIN) / _BIN), _BINS - 1)
             tally.stopping[sector, place] += ray.share * (ray.depth < behind)
@@ -143,8 +158,7 @@ def _count(
         elif ray.aside > _CELL_EDGES[2] and -0.5 < ray.depth < behind:  # a crease, as by a floor
             tally.level[sector] -= _CREASE * ray.share
         if ray.aside < _CELL_EDGES[2] and i < patch.returns:
-            cell = sector if ray.aside > _CELL_EDGES[1] else _SECTORS + sector // 2
-            cell = cell if ray.aside > _CELL_EDGES[0] else _CELLS - 1
+            cell = cell_of(shape, ray)
             on, off = ray.share * ray.weight, ray.share * (1.0 - ray.weight)
             # Rays that stop short count in full: the fit has set them aside, but they are there.
             counted = ray.precision * (ray.share if ray.error < 0.0 else on)
@@ -157,7 +171,7 @@ def _count(
 @subkernel
 def _score_surface(tally: Record, roughness: float, bought: float) -> float:
     total = best = 0.0
-    for cell in range(_CELLS):
+    for cell in range(CELLS):
         precision = tally.precisions[cell] + 1e-9
         error2 = (tally.errors[cell] / precision) ** 2
         target = roughness**2 / precision + _TARGET_DEPTH**2

@@ -11,13 +11,16 @@ import numpy as np
 
 from hyperfit_ros.fitting.beam.measure import REACH, WORKSPACE, measure
 from hyperfit_ros.fitting.beam.starts import CANDIDATE, propose
-from hyperfit_ros.fitting.beam.state import MEASUREMENT
+from hyperfit_ros.fitting.beam.state import MEASUREMENT, RAY_BLOCK
 from hyperfit_ros.fitting.outcome import SIZE_PLAY
 from hyperfit_ros.fitting.results import Fit, fit_of
 from hyperfit_ros.fitting.size import Size
 from hyperfit_ros.jit import Array, Record, new
+from hyperfit_ros.sensors.lidar import Known, lidar_with
+from hyperfit_ros.sensors.lidar_model import LidarModel, checked_model
 from hyperfit_ros.sensors.patch import MOST_LOST, RAY
 from hyperfit_ros.sensors.ray_index import gather, index_rays, range_noise
+from hyperfit_ros.sensors.rings import find_rings
 from hyperfit_ros.sensors.scan import Scan
 
 _RUNG, _MOST_RUNGS = 1.6, 12
@@ -56,11 +59,12 @@ class Effort(NamedTuple):
     passes: int
     tolerance: float
     frees_size: bool = True
+    refines: bool = False
 
 
 _TRIAL = Effort(150, 2, 3, 2.0)
 _LOOSE_TRIAL, _TURN_TRIAL = Effort(250, 3, 3, 2.0, False), Effort(500, 1, 8, 1.0, False)
-_CHECK, _FINAL = Effort(1500, 3, 15, 0.01), Effort(200_000, 3, 15, 0.01)
+_CHECK, _FINAL = Effort(1500, 3, 15, 0.01, refines=True), Effort(200_000, 3, 15, 0.01, refines=True)
 
 
 def needed_score(points: int) -> float:
@@ -91,21 +95,26 @@ def guess(size: Size, center: Array, axes: Array | float, rotation: Array | None
     return measurement
 
 
-_NO_TURN = np.eye(3)
+_NO_TURN, _NOTHING_KNOWN = np.eye(3), Known(lidar_with(None))
 
 
 class Searcher:
     """Fits and searches in one scan."""
 
-    def __init__(self, scan: Scan) -> None:
+    def __init__(self, scan: Scan, known: Known | None = None) -> None:
         self.scan, self.index = scan, index_rays(scan)
         self._work = np.empty(1, WORKSPACE)[0]
-        self._work['fit'] = new(self._work['fit'].dtype)
+        self._known = known
+        self._work['fit']['block'] = new(RAY_BLOCK)
         self._patch, self._rays = self._work['patch'], np.empty(scan.size + MOST_LOST, RAY)
         self._noise = range_noise(self.index)
         self.candidates = self.trials = 0
         self.nearest_miss: Record | None = None
         """The likeliest measurement that was not accepted."""
+
+    @classmethod
+    def of(cls, scan: Scan, lidar: LidarModel | None) -> Searcher:
+        return cls(scan, None if lidar is None else checked_model(lidar).known_in(scan))
 
     def search(
         self,
@@ -201,12 +210,16 @@ class Searcher:
         center, axes = shape['center'], shape['axes']
         measurement['tolerance'], measurement['most_passes'] = effort.tolerance, effort.passes
         measurement['frees_size'], measurement['usual_noise'] = effort.frees_size, self._noise
+        measurement['refines'] = effort.refines
+        if effort.refines and self._known is None:
+            self._known = Known(lidar_with(find_rings(self.scan)))
+        known = self._known or _NOTHING_KNOWN
         for _ in range(effort.patches):
             place, scale = center.copy(), max(axes[2], shape['least'][2])
             reach = scale * measurement['reach'] if measurement['robust'] else math.inf
             self.gather(place, scale, min(reach, math.hypot(*place)), effort.rays)
             measurement['noise'] = measurement['blur'] = (0.0, 0.0)
-            measure(self._work, self._rays, measurement)
+            measure(self.scan.record, *known, self._work, self._rays, measurement)
             measurement['spread'] = _FITTED_SPREAD
             needs = math.dist(center, place) + measurement['reach'] * axes[2]
             centred = needs < reach + CENTRED * scale and axes[2] > (1 - CENTRED) * scale
