@@ -15,6 +15,9 @@
     # If a driver has moved its cloud out of the sensor's frame, name that frame for each topic.
     # sensor_frames: [os_lidar]
 
+    # What has been learned of each topic's sensor. ~/save_lidars writes these files.
+    # lidar_files: [~/lidar.yaml]
+
     # Seconds for which a cloud is held until TF covers it.
     tf_timeout: 0.5
 

@@ -21,6 +21,7 @@ from hyperfit_ros.nodes.common.subscriptions import SILENCE
 from hyperfit_ros.nodes.tracker import frames
 from hyperfit_ros.nodes.tracker.cloud_feed import CloudFeed, PendingCloud
 from hyperfit_ros.nodes.tracker.drawing import TrackMarkers
+from hyperfit_ros.nodes.tracker.lidars import LidarFiles
 from hyperfit_ros.nodes.tracker.settings import SETTINGS, TARGET_SETTINGS, target_settings
 from hyperfit_ros.nodes.tracker.topics import TargetTopics
 from hyperfit_ros.tracking import Box, Target, Track, Tracker
@@ -39,8 +40,9 @@ class TrackerNode(ConfigurableNode):
         _check(settings)
         names = settings['target_names']
         settings.declare(setting for name in names for setting in target_settings(name))
+        self._lidars = lidars = LidarFiles(self, settings)
         try:
-            self.tracker = Tracker(_targets(settings))
+            self.tracker = Tracker(_targets(settings), lidars.models)
         except ValueError as error:
             raise ValueError('; '.join(filter(None, [str(error), settings.unknown()]))) from None
         settings.on_change(lambda values: self.tracker.set_targets(_targets(values)))
@@ -57,6 +59,7 @@ class TrackerNode(ConfigurableNode):
         if settings['frame'] or settings['sensor_frames']:
             self._frames.listen()
         trigger(self, '~/reset', self._reset)
+        trigger(self, '~/save_lidars', lambda: lidars.save(self.tracker))
         subscription(self, PointStamped, '/clicked_point', self._on_click)
         self._feed = CloudFeed(self, settings, self._frames, self._process, self._reset)
         Diagnostics(self, self._statuses)
@@ -161,7 +164,8 @@ class TrackerNode(ConfigurableNode):
                 'stream', WARN, 'clouds with a repeated stamp are skipped', self._stream
             )
         targets = [self._target_status(name) for name in self._topics]
-        return [*self.settings.statuses(), *self._feed.statuses(), stream, *targets]
+        lidars = self._lidars.statuses(self.tracker)
+        return [*self.settings.statuses(), *self._feed.statuses(), stream, *targets, *lidars]
 
     def _target_status(self, name: str) -> Status:
         track = self._tracks.get(name)

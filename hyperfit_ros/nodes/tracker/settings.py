@@ -21,6 +21,13 @@ FRAME = Setting(
 PUBLISH_TF = Setting(
     'publish_tf', bool, "Broadcast each target's filtered pose as a TF frame.", default=False
 )
+LIDAR_FILES = Setting(
+    'lidar_files',
+    str,
+    "Each topic's sensor model, in order. It is loaded at start if it exists, and written by "
+    '`~/save_lidars`.',
+    length=ANY_LENGTH,
+)
 SETTINGS = (
     Setting(
         'topics',
@@ -37,6 +44,7 @@ SETTINGS = (
         "For clouds that a driver has moved to another frame: each topic's sensor frame, in order.",
         length=ANY_LENGTH,
     ),
+    LIDAR_FILES,
     Setting(
         'tf_timeout',
         float,
