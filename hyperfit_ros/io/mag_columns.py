@@ -100,6 +100,8 @@ def by_place(table: Table, skipped: Sequence[int] = ()) -> list[int]:
     numeric = [column for column in numeric if column not in skipped]
     if len(numeric) < 2:
         raise InputError(f'{table.path} has {len(numeric)} column(s) of numbers; expected x, y, z')
+    if len(numeric) == 2 and numeric[0] and not skipped:
+        raise InputError(f'{table.path}: column 1 is text, which may hide the x axis; {_ASK}')
     for column in numeric[:3]:
         values = table.values[:, column]
         counter = counts_up(values)

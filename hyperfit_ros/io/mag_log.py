@@ -36,7 +36,7 @@ def read_log(path: Path, columns: Sequence[str] = (), rows: str | None = None) -
     """
     tags = row_tags(path)
     tag = _choose_tag(path, tags, rows)
-    table = read_table(path, tags.others(tag))
+    table = read_table(path, tag)
     labels = _label_columns(table)
     chosen, name = _choose_columns(table, columns, labels, is_tagged=tag is not None)
     if tag is not None:
@@ -158,7 +158,7 @@ def _gyro(
         return None
     name = f'columns {mag_columns.listed(table, columns)}'
     if tag is not None and len(tags.counts) > 1:
-        table, name = read_table(table.path, tags.others(tag)), f'the rows tagged {tag}'
+        table, name = read_table(table.path, tag), f'the rows tagged {tag}'
         times = mag_columns.seconds(table)
         columns = columns or (chosen if table.names else _after_the_time(table))
     if len(columns) != 3 or times is None:

@@ -46,15 +46,22 @@ def read_point_table(
     table = read_table(path)
     chosen = [table.index(column) for column in columns] or _by_name(table) or _by_place(table)
     points = table.select(chosen)
-    for axis, column in enumerate(chosen if table.names else ()):
-        match = _UNIT.search(table.heading(column))
-        unit = match[1] or match[2] or '' if match else ''
-        scale = next((each for name, each in _METRES.items() if re.fullmatch(name, unit)), 1.0)
-        if scale != 1:
-            _log.warning('column %r is converted from %s to metres', table.names[column], unit)
-            points[:, axis] *= scale
+    scales = {_metres(table.heading(column)) for column in chosen}
+    if scales - {None, 1.0}:
+        headings = ', '.join(table.heading(column) for column in chosen)
+        if None in scales:
+            raise InputError(f'{path}: only some of its coordinates have a known unit: {headings}')
+        _log.warning('the columns %s are converted to metres', headings)
+        points *= np.array([_metres(table.heading(column)) for column in chosen])
     ring = ring_field(table.names)
     return points, as_rings(table.values[:, table.names.index(ring)], points) if ring else None
+
+
+def _metres(heading: str) -> float | None:
+    """Return the length of a column's unit, if its heading names one."""
+    match = _UNIT.search(heading)
+    unit = (match[1] or match[2] or '') if match else ''
+    return next((length for name, length in _METRES.items() if re.fullmatch(name, unit)), None)
 
 
 def _by_name(table: Table) -> list[int]:

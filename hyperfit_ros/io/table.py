@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -91,8 +91,8 @@ class Table:
         return self.values[:, list(columns)]
 
 
-def read_table(path: str | Path, other_tags: Collection[str] = ()) -> Table:
-    """Read a table without the rows that have one of `other_tags`, or raise InputError.
+def read_table(path: str | Path, tag: str | None = None) -> Table:
+    """Read a table without the rows that have another tag than `tag`, or raise InputError.
 
     Cells may be separated by commas, semicolons, tabs, bars or spaces, with decimal points or
     decimal commas. Titles, comments, blank rows and repeated headers are passed over.
@@ -102,8 +102,8 @@ def read_table(path: str | Path, other_tags: Collection[str] = ()) -> Table:
         return _read_array(path)
     damage: dict[int, _Damage] = {}
     with lines_of(path) as source:
-        if other_tags:  # They become blank, so that messages keep the file's line numbers.
-            source = ('\n' if tag_of(line) in other_tags else line for line in source)
+        if tag:  # The others become blank, so that messages keep the file's line numbers.
+            source = (line if tag_of(line) in (tag, None) else '\n' for line in source)
         lines, filled_lines = [], 0
         for line in source:
             lines.append(line)

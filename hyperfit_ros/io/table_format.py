@@ -14,7 +14,9 @@ from hyperfit_ros.errors import InputError
 HEAD_LINES = 600
 """Lines that show the format: room for a long preamble, and still only milliseconds of work."""
 NOT_DATA = re.compile(
-    r'\s*(#(?![A-Z/0]+[!?,;])|//|%|"?(total|sum|mean|average)\b)|.*?\b([A-Z]\w*):0\W+\3:1\b', re.I
+    r'\s*(#(?![A-Z/0]+[!?,;])|//|%|"?(total|sum|mean|average)\b)'
+    r'|.*?\b([A-Z]\w*):\d[" ]*[,;\t].*\b\3:\d\b',
+    re.I,
 )
 """Comments, summary rows, and headers such as ParaView's "Points:0", "Points:1".
 
@@ -23,7 +25,7 @@ A spreadsheet's error, such as #N/A, is only a bad cell.
 # In order of preference when several read equally many numbers. None is any white space.
 _SEPARATORS = (';', '\t', '|', ',', None)
 _NO_VALUE = {'', 'na', 'n/a', '#n/a', 'null', 'none', '-', '--'}
-_DECORATION = re.compile(r'^[A-Za-z_]\w*\s*[:=]|^[\[(](?!.*\)$)|^([^(]*)[\]);]$')
+_DECORATION = re.compile(r'^\[?[A-Za-z_]\w*\]?\s*[:=]|^[\[(](?!.*\)$)|^([^(]*)[\]);]$')
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([,. '’])\d{3}(?:\1\d{3})*(?!\1)([.,]\d+)?")
 _NAME = re.compile(r'"[^"]*"|\S+(?:\s*[(\[][^)\]]*[)\]])?')
 

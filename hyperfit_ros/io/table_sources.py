@@ -27,7 +27,13 @@ _HEAD_BYTES, _CHUNK_BYTES = 1 << 16, 1 << 22
 _ENCODINGS = ['utf_8', 'utf_16', 'utf_16_le', 'utf_16_be', 'latin_1']
 # What a serial monitor puts before each line, such as "12:00:00.000 -> " or "[12:00:00] ".
 _CLOCK = r'(?:[\d/-]+[ T])?\d\d?:\d\d:\d\d(?:[.,:]\d+)?'
-_MONITOR_STAMP = re.compile(rf'\s*(?:\[{_CLOCK}\]\s*(?:-?>)?|{_CLOCK}\s*-?>)\s*')
+_MONITOR_STAMP = re.compile(
+    rf"""^(")?[ ]*(?:
+        \[{_CLOCK}\]\s*(?:-?>)? | {_CLOCK}\s*-?> | {_CLOCK}[ ]+(?=[-+]?[\d.]+[,;][^ ]*[,;])
+        | (?:[IWD][ ]|\[\s*(?:INFO|WARN|DEBUG)\]\s*)[\[(][\d.]+[\])]  # a logger's level and time
+    )[ ]*""",
+    re.VERBOSE,
+)
 _FOREIGN = {
     b'<': 'an XML file, such as VTK or a web page',
     b'PK\x03\x04': 'a ZIP archive or an office document; a spreadsheet must be .xlsx',
@@ -94,15 +100,13 @@ def _as_rows(path: Path, first: list[str], lines: Iterator[str]) -> Iterator[str
     start = ''.join(first).lstrip()
     if start.count('\0') > len(start) / 20:
         raise InputError(f'{path} is not a table: it holds binary data')
-    if re.match(r'\[?\s*\{\s*"', start):
+    records = sum(line.lstrip().startswith('{') for line in first)
+    if re.match(r'\[?\s*\{\s*"', start) or records > len(first) / 2:
         return _record_lines(path, 'JSON', _json_records(path, start, lines))
     if re.search(r'^\w+:\s*$', start, re.M) and re.search(r'^---\s*$', start, re.M):
         return _record_lines(path, 'YAML', _yaml_records(path, lines))
     if any(map(_MONITOR_STAMP.match, first)):
-        return (
-            line[stamp.end() :] or '\n' if (stamp := _MONITOR_STAMP.match(line)) else line
-            for line in lines
-        )
+        return (_MONITOR_STAMP.sub(r'\1', line, count=1) for line in lines)
     return lines
 
 

@@ -11,8 +11,8 @@ from pathlib import Path
 from hyperfit_ros.io.table_format import HEAD_LINES, NOT_DATA
 from hyperfit_ros.io.table_sources import is_array, lines_of
 
-_WORD = re.compile(r'(?<![\w.#/])(?!(?:nan|inf|null|none|n/?a)\b)[a-z]\w*', re.I)
-_NUMBER = re.compile(r'(?<![\w.])\d')
+_WORD = re.compile(r'(?<![\w.#/])(?!(?:nan|inf|null|none|n/?a)\b)[^\W\d_]\w*', re.I)
+_NUMBER = re.compile(r'(?<![\w.])(?<!\w\[)\d')
 # A word on fewer rows is a title, a remark or a name.
 _LEAST_ROWS = 5
 _MAX_WORDS = 1000
@@ -25,15 +25,11 @@ class RowTags:
     switching: float = 0.0
     """The share of the tagged rows whose tag is not that of the one before."""
 
-    def others(self, tag: str | None) -> frozenset[str]:
-        """Return the tags to leave out so that one is left; none if `tag` is None."""
-        return frozenset(self.counts) - {tag} if tag else frozenset()
-
 
 def tag_of(line: str) -> str | None:
-    """Return the first word of a line that has a number too."""
+    """Return the first word of a line that has a number too, in capitals."""
     word = _WORD.search(line)
-    return word[0] if word and _NUMBER.search(line) and not NOT_DATA.match(line) else None
+    return word[0].upper() if word and _NUMBER.search(line) and not NOT_DATA.match(line) else None
 
 
 def row_tags(path: Path) -> RowTags:

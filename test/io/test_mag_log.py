@@ -199,6 +199,11 @@ def test_interleaved_compasses_ask_for_rows(tmp_path, header, first, second):
         read_log(path, (), '7')
 
 
+def test_a_prefix_that_hides_an_axis_is_named(tmp_path):
+    with pytest.raises(InputError, match='may hide the x axis'):
+        read_log(saved(tmp_path, lines('field is {},{},{}', FIELD)))
+
+
 def test_a_state_in_each_row_is_no_second_compass(tmp_path):
     rows = lines('{},{},{},parked,3', FIELD[:50]) + lines('{},{},{},moving,2', FIELD[50:])
     np.testing.assert_array_equal(
@@ -232,6 +237,9 @@ PLAIN = '\n'.join(lines('{},{},{}', FIELD)).encode()
     [
         ('monitor.txt', lines('12:00:01.250 -> {},{},{}', FIELD)),
         ('terminal.log', lines('[2024-05-01 12:00:01.250] {} {} {}', FIELD)),
+        ('clock.txt', lines('12:00:01.250 {},{},{}', FIELD)),
+        ('quoted.csv', lines('"12:00:01.250 -> {}","{}","{}"', FIELD)),
+        ('logger.txt', lines('[INFO] [1700000000.25] [compass]: {}, {}, {}', FIELD)),
         ('boot.txt', b'\x80\xe0rl\0l\x9c\x9e|\n' + PLAIN),
         ('powershell.txt', PLAIN.decode().encode('utf-16')),
         ('echo.txt', [*lines(ECHO, FIELD), 'header: [']),

@@ -232,6 +232,11 @@ def test_paraviews_and_veloviews_columns_are_found(tmp_path, stem):
     np.testing.assert_array_equal(read_points(path).points, POINTS)
 
 
+def test_a_unit_on_only_some_axes_is_refused(tmp_path):
+    with pytest.raises(InputError, match='only some'):
+        read_points(table(tmp_path, 'x (mm),y,z', POINTS))
+
+
 def test_point_numbers_are_not_taken_for_x(tmp_path):
     numbers = 10 * (np.arange(120) // 4) + np.arange(120) % 4
     with pytest.raises(InputError, match='row number.*--columns'):
