@@ -40,7 +40,7 @@ def calibrate_unaided(
     if planar:
         matrix += np.outer(surface.normal, surface.normal)
         rocking = uncertainty.smooth_variance(surface.linearise(used)[0])
-        heading_error = uncertainty.level_heading_error(best.error_deg, rocking)
+        heading_error = uncertainty.level_heading_error(best.error_deg, rocking, matrix)
     elif surface.model == 'offset':
         matrix = np.eye(3)
 

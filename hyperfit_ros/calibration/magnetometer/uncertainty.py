@@ -12,6 +12,8 @@ from hyperfit_ros.calibration.magnetometer.surface import Surface, design, disto
 
 # Size of each of the five soft-iron terms in an ordinary installation: an axis ratio of 1.1.
 TYPICAL_SOFT_IRON = 0.035
+# The logarithm of an axis ratio is up to so many times one of those terms.
+_RATIO_PER_TERM = 5
 # Field of the motors at the highest current of a run, as a share of the Earth's.
 TYPICAL_MOTOR = 0.5
 # A misfit that is smooth in time has a cause, such as a current or a place that goes with the
@@ -117,14 +119,15 @@ def motor_error(covariance: np.ndarray, surface: Surface) -> np.ndarray:
     return np.sqrt(np.diag(jacobian @ covariance[-k:, -k:] @ jacobian.T))
 
 
-def level_heading_error(direction_error_deg: float, rocking: float = 0.0) -> float:
+def level_heading_error(direction_error_deg: float, rocking: float, matrix: np.ndarray) -> float:
     """Return the RMS heading error of a planar calibration, in degrees.
 
     A tilt lets the vertical field into the ring's plane, along the ring as much as across it.
     So `rocking`, the variance of the ring's smooth misfit, is one of the heading too. The soft
-    iron that a ring hides adds an error of second order.
+    iron that a ring hides adds an error of second order, and may be as strong as `matrix`'s.
     """
-    unseen = np.sqrt(rocking + (2 * TYPICAL_SOFT_IRON**2) ** 2)
+    soft_iron = max(TYPICAL_SOFT_IRON, np.log(np.linalg.cond(matrix)) / _RATIO_PER_TERM)
+    unseen = np.sqrt(rocking + (2 * soft_iron**2) ** 2)
     return float(np.hypot(direction_error_deg, np.degrees(unseen)))
 
 

@@ -5,6 +5,7 @@ import pytest
 
 from hyperfit_ros import FitError, calibrate_magnetometer
 from hyperfit_ros.simulation.imu import flight, rover
+from hyperfit_ros.simulation.magnetometer import Magnetometer
 from test.calibration.magnetometer.runs import FIELD, MOTOR, travel, turned
 
 
@@ -122,3 +123,25 @@ def test_a_sensor_at_rest_is_refused():
 def test_a_wrong_call_is_named(changes, words):
     with pytest.raises(ValueError, match=words):
         calibrate(travel(seconds=2), **changes)
+
+
+def test_a_step_during_half_of_a_drive_is_not_averaged_in():
+    log = travel(rover, 120, seed=1, rate=10)
+    log.samples[:600] += 0.2 * FIELD * np.array([0.6, 0.8, 0])
+    try:
+        said = calibrate(log).warnings[-1]
+    except FitError as refusal:
+        said = str(refusal)
+    assert 'iron changed' in said
+
+
+def test_a_shaking_gyro_feigns_no_tilt():
+    log = travel(rover, sensor=Magnetometer(noise=1e-4), gyro_noise=0.05)
+    found = calibrate(log)
+    assert found.model == 'planar' and found.delay is not None
+    assert log.heading_error(found) < 0.3 and np.linalg.cond(found.matrix) < 1.4
+
+
+def test_a_short_arc_is_refused_with_the_way_to_turn():
+    with pytest.raises(FitError, match="full circle about the sensor's z axis"):
+        calibrate(travel(lambda _: lambda times: np.outer(np.sin(times), [0.3, 0, 0]), 20))

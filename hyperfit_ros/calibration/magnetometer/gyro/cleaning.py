@@ -19,6 +19,8 @@ from hyperfit_ros.calibration.magnetometer.thinning import MIN_SAMPLES
 # Indoors the field's strength differs by this share from place to place. The fit follows that as
 # drift, so it is no disturbance.
 PLACE_TO_PLACE = 0.15
+# A step leaves only the noise: less than this share of the squares. A walk's places leave more.
+LEFT_BY_A_STEP = 0.1
 # Turning faster than this, in rad/s, makes a stretch count no more: it may be a crash.
 BRISK_TURN = 0.5
 _ROUNDS, _MOVING_ROWS = 4, 1000
@@ -74,7 +76,7 @@ def _disturbed(solution: Solution, recording: Recording, trusted: np.ndarray) ->
     squares = (misfit / noise) ** 2
     mask = disturbances.stretches(squares)
     rest = np.flatnonzero(~mask & (squares < disturbances.GLITCH_SCORE**2))
-    slopes = design(fields[rest] / (1 + misfit[rest, None]))
+    slopes = design(fields[rest] / np.maximum(1 + misfit[rest, None], 1e-9))
     mask = disturbances.with_steps(mask, rest, misfit[rest], slopes, 3)
     equations = partial(_shift_equations, recording, rotations, fields)
     for first, stop in disturbances.runs(mask):
@@ -82,6 +84,7 @@ def _disturbed(solution: Solution, recording: Recording, trusted: np.ndarray) ->
         mask[rows] = (
             np.median(np.abs(misfit[rows])) > PLACE_TO_PLACE
             or explaining_shift(fields, rows, noise, equations) is not None
+            or _was_averaged_in((first <= rest) & (rest < stop), misfit[rest], slopes)
         )
 
     rest = np.flatnonzero(
@@ -95,6 +98,13 @@ def _disturbed(solution: Solution, recording: Recording, trusted: np.ndarray) ->
     both = rotations[rest] @ np.concatenate([changes, fields[rest, :, None]], axis=2)
     terms = start.less_window_means(both, start.windows(calm)).reshape(3 * len(rest), -1)
     return disturbances.with_steps(mask, rest.repeat(3), terms[:, -1], terms[:, :-1], 3)
+
+
+def _was_averaged_in(span: np.ndarray, misfit: np.ndarray, slopes: np.ndarray) -> bool:
+    """Tell whether a second offset during a span leaves next to nothing of the run's misfit."""
+    terms = np.hstack([slopes, slopes[:, :3] * span[:, None]])
+    left = misfit - terms @ np.linalg.lstsq(terms, misfit, rcond=None)[0]
+    return bool(left @ left < LEFT_BY_A_STEP * misfit @ misfit)
 
 
 def _shift_equations(

@@ -30,6 +30,10 @@ from hyperfit_ros.errors import FitError
 
 # A delay is reported if it is known to within this many seconds.
 DELAY_ERROR = 0.02
+# Degrees through which a level vehicle must turn. Noise alone can pass for a shorter arc.
+LEAST_ARC = 75
+# If the strength wanders by this share, more than on a walk indoors, more motion is no cure.
+CHANGING_FIELD = 0.06
 
 
 def conclude(
@@ -42,18 +46,10 @@ def conclude(
     """Return a solution's calibration, with its `row_account`, or refuse it for its errors."""
     estimate, planar = solution.estimate, motion.is_planar
     advice, error = motion.advice(estimate.rotation), heading_error(solution, motion)
+    if planar and np.linalg.svd(solution.rotations.mean(axis=0))[1][1] > np.sinc(LEAST_ARC / 360):
+        raise FitError(f'too little motion: less than {LEAST_ARC}° about one axis; {advice}')
     if not error <= HEADING_PER_DIRECTION * MAX_ERROR_DEG:
-        motors = np.linalg.norm(estimate.motor) * np.abs(used.current).max() / solution.strength
-        if motors > uncertainty.TYPICAL_MOTOR:
-            raise FitError(
-                f"the motors add up to {motors:.0%} of the Earth's field, and what the current "
-                f'does not explain of it would leave headings off by about {min(error, 90):.0f}°; '
-                'move the compass away from the power wires'
-            )
-        raise FitError(
-            f'too little motion for this noise: headings would be off by about '
-            f'{min(error, 90):.0f}°; {advice}'
-        )
+        raise FitError(_why_imprecise(solution, error, advice))
     axis = motion.axis @ estimate.rotation
     axis = axis * np.sign(axis[np.abs(axis).argmax()]) if planar else None
     surface = _surface(solution, axis)
@@ -86,6 +82,23 @@ def conclude(
     if error > HEADING_PER_DIRECTION * GOOD_ERROR_DEG:
         return calibration.noting(f'the calibration is rough: {advice}')
     return calibration
+
+
+def _why_imprecise(solution: Solution, error: float, advice: str) -> str:
+    off = f'headings would be off by about {min(error, 90):.0f}°'
+    peak = np.abs(solution.recording.current).max()
+    motors = np.linalg.norm(solution.estimate.motor) * peak / solution.strength
+    if motors > uncertainty.TYPICAL_MOTOR:
+        return (
+            f"the motors add up to {motors:.0%} of the Earth's field, and the current explains "
+            f'too little of that: {off}; move the compass away from the power wires'
+        )
+    if (wander := solution.smooth_misfit**0.5) > CHANGING_FIELD:
+        return (
+            f'the field changed during the run, by {wander:.0%}, and {off}: the iron changed, or '
+            'motors or steel were near'
+        )
+    return f'too little motion for this noise: {off}; {advice}'
 
 
 def _surface(solution: Solution, axis: np.ndarray | None) -> Surface:

@@ -46,11 +46,11 @@ def at_right_angles(solution: Solution) -> Solution:
     aligned = replace(estimate.moved(solution.covariance[:, model.MOUNT] @ pull), rotation=nearest)
     refit = solve(aligned, solution.recording, solution, np.eye(model.UNKNOWNS)[model.MOUNT])
     # The mounting may still be a little off, so the errors stay those of the free one.
-    return replace(solution, estimate=replace(refit.estimate, rotation=nearest), is_aligned=True)
+    return replace(solution, estimate=replace(refit.estimate, rotation=nearest))
 
 
 def _in_the_plane(solution: Solution, axis: np.ndarray) -> Solution:
-    """Refit a run about one axis, which shows neither the offset along it nor a turn about it.
+    """Refit a run about one axis, which shows no offset or gain along it, and no turn about it.
 
     The offset goes to the centre of the ring. The mounting becomes the right-angle one nearest to
     none, if soft iron can explain the ring's tilt against that.
@@ -66,7 +66,8 @@ def _in_the_plane(solution: Solution, axis: np.ndarray) -> Solution:
         estimate = replace(estimate, rotation=max(mounts, key=np.trace))
     else:
         held = axis[None] @ held
-    middle = np.zeros(model.UNKNOWNS)
-    middle[model.OFFSET], middle[model.MOTOR] = normal, normal * recording.current.mean()
-    refit = solve(replace(estimate, offset=offset), recording, held=np.vstack([held, middle]))
-    return replace(refit, only_axis=axis)
+    along = np.zeros((2, model.UNKNOWNS))
+    along[0, model.OFFSET], along[0, model.MOTOR] = normal, normal * recording.current.mean()
+    along[1, model.SOFT_IRON] = model.STRETCHES @ normal @ normal
+    flat = replace(estimate, offset=offset, soft_iron=np.zeros(5))
+    return replace(solve(flat, recording, held=np.vstack([held, along])), only_axis=axis)

@@ -77,7 +77,17 @@ def turning_axis(solution: Solution) -> tuple[np.ndarray, bool]:
     moves = drift.whiten(solution.rotations).reshape(-1, 3)
     informations, axes = np.linalg.eigh(moves.T @ moves)
     least = max(LEAST_TILT, ABOVE_DRIFT * 2 * drift.freedom)
-    return axes[:, 0], bool(informations[0] < least)
+    return axes[:, 0], bool(informations[0] < least) or not _field_follows(solution, axes[:, 0])
+
+
+def _field_follows(solution: Solution, axis: np.ndarray) -> bool:
+    """Tell whether the field shows at least half of the tilts that the gyro reports of an axis."""
+    rotations, drift = solution.rotations, solution.direction_drift
+    directions = _unit(solution.estimate.fields(solution.recording))
+    steady = drift.trend(np.einsum('nij,nj->ni', rotations, directions), TREND_TIME)
+    expected = np.sum(rotations @ axis * steady, axis=1)
+    expected = (expected - np.average(expected, weights=drift.weights)) * drift.weights
+    return bool(expected @ (directions @ axis) > expected @ (expected / drift.weights) / 2)
 
 
 def is_estimated(solution: Solution, place: slice | int) -> np.ndarray:
@@ -98,10 +108,11 @@ def heading_error(solution: Solution, motion: Motion) -> float:
     directions = motion.at_every_heading(motion.directions)
     sideways = _unit(np.cross(motion.at_every_heading(motion.verticals), directions))
     turns = sideways[:, None] @ _changes(solution, directions)
-    if motion.is_planar or solution.is_aligned:  # The sensor's own axes define where ahead is.
-        turns -= turns.mean(axis=0)
-    error = _rms_degrees(solution, turns)
-    return level_heading_error(error) if motion.is_planar else error / HORIZONTAL_SHARE
+    if not motion.is_planar:
+        return _rms_degrees(solution, turns) / HORIZONTAL_SHARE
+    # The mounting is unknown, so the sensor's own axes define where ahead is.
+    error = _rms_degrees(solution, turns - turns.mean(axis=0))
+    return level_heading_error(error, solution.smooth_misfit, solution.estimate.matrix)
 
 
 def _changes(solution: Solution, directions: np.ndarray) -> np.ndarray:

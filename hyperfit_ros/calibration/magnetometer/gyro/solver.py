@@ -49,10 +49,10 @@ class Solution:
     prior: np.ndarray
     """Each unknown's deviation before the data."""
     covariance: np.ndarray
+    smooth_misfit: float
+    """The variance of the strength that is smooth in time, as a share of its square."""
     only_axis: np.ndarray | None = None
     """The gyro's axis, if it turned about one alone. The offset along it was then held."""
-    is_aligned: bool = False
-    """Whether the mounting was then set to right angles."""
 
 
 def solve(
@@ -95,10 +95,12 @@ def solve(
         soft_iron = _soft_iron_size(estimate, covariance)
         if count and np.all(step**2 <= CONVERGED**2 * covariance.diagonal() + (1e-9 * prior) ** 2):
             break
-    absorbed = ABSORBED_MISFIT * smooth_variance(logs[recording.plausible(), 0])
-    covariance[model.OFFSET, model.OFFSET] += absorbed * strength**2 * np.eye(3)
+    misfit = smooth_variance(logs[recording.plausible(), 0])
+    covariance[model.OFFSET, model.OFFSET] += ABSORBED_MISFIT * misfit * strength**2 * np.eye(3)
     drifts = strength_drift, direction_drift
-    return Solution(estimate, recording, strength, *drifts, attitudes.rotations, prior, covariance)
+    return Solution(
+        estimate, recording, strength, *drifts, attitudes.rotations, prior, covariance, misfit
+    )
 
 
 def gyro_scale(estimate: Estimate) -> float:

@@ -63,7 +63,7 @@ def first_estimate(recording: Recording) -> Estimate:
     if best.unexplained > MAX_UNEXPLAINED:
         raise FitError(
             'the field does not turn as the gyro says: the sensor hardly turned, or the two are '
-            'not fixed to one body or not stamped by one clock'
+            'not fixed to one body or not stamped by one clock; turn through a full circle'
         )
     rotation = _best_rotation(best.form)
     center, motor = (best.best_terms @ rotation.ravel()).reshape(2, 3) @ rotation * size
