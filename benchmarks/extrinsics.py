@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,16 +15,36 @@ from hyperfit_ros.calibration.extrinsics.observability import deviations
 from hyperfit_ros.simulation.rig import CAMERAS, MOUNTS, SCANNER, CameraMount, Mount, Rig
 
 DURATION = 30.0
+UNITS_PER_PATH = 5
 UNITS = np.array([1e3, 180 / np.pi, 1e3])
 MIXED = {'Distorted camera': CAMERAS[0], 'Fisheye': CAMERAS[1], '2-D scanner': SCANNER}
 
 Case = tuple[str, CalibratedPose | None, Mount | CameraMount]
 
 
-def mixed_cases(runs: int) -> Iterator[Case]:
-    rig = mixed_rig()
+def mixed_runs(runs: int) -> Iterator[dict]:
+    """Yield each run's sightings.
+
+    Rendering is slow and the LIDAR's errors are the largest. So each run has a LIDAR of its own,
+    and several in a row share a path with its pictures and 2-D scans.
+    """
+    mixed = mixed_rig()
     for seed in range(runs):
-        poses = run_rig(varied(rig, seed), DURATION, seed).solve().poses
+        path, unit = divmod(seed, UNITS_PER_PATH)
+        rig = varied(mixed, path)
+        if unit == 0:
+            seen = run_rig(rig, DURATION, seed).sightings()
+        else:
+            lidar = replace(rig, mounts=[rig.mounts[0].faulty(10 * path + unit)], cameras=())
+            scans = lidar.record(DURATION, np.random.default_rng(seed))
+            topic = lidar.mounts[0].topic
+            seen = seen | {topic: collect(scans, list(seen)).sightings()[topic]}
+        yield seen
+
+
+def mixed_cases(runs: Iterable[dict]) -> Iterator[Case]:
+    for seen in runs:
+        poses = calibrate_extrinsics(seen, Rig.radius).poses
         yield from ((case, poses.get(mount.topic), mount) for case, mount in MIXED.items())
 
 
@@ -70,5 +91,5 @@ def report(title: str, cases: Iterable[Case]) -> None:
 
 
 def run(quick: bool) -> None:
-    report('Against a faulty 16-ring LIDAR', mixed_cases(1 if quick else 200))
+    report('Against a faulty 16-ring LIDAR', mixed_cases(mixed_runs(1 if quick else 200)))
     report('Against a faulty 128-ring LIDAR', lidar_cases(1 if quick else 10))

@@ -22,6 +22,7 @@ _HOMES = {
     'Track': 'tracking',
     'Tracker': 'tracking',
     'find_spheres': 'tracking.detection',
+    'LidarModel': 'sensors.lidar_model',
     'Camera': 'vision',
     'find_spheres_in_image': 'vision',
     'view_cloud': 'io.cloud',

@@ -137,11 +137,12 @@ def _find_edges(
     image: np.ndarray, camera: Camera, cone: Cone, reach: float, pixel: float
 ) -> _Edges:
     ends = np.stack([cone.bearings(_STRAND_TURNS, side * reach) for side in (-1, 0, 1)])
-    inner, middle, outer = np.nan_to_num(camera.project(ends), nan=-1.0).astype(np.float32)
+    inner, middle, outer = camera.project(ends).astype(np.float32)
     size = np.array(image.shape[1::-1]) - 1
     inside = (np.minimum(inner, outer) >= 0) & (np.maximum(inner, outer) <= size)
     visible = inside.reshape(_PROFILES, -1).all(axis=1)
-    columns, rows = (middle.T[:, :, None] + (outer - inner).T[:, :, None] / 2 * _ALONG).copy()
+    places = middle.T[:, :, None] + (outer - inner).T[:, :, None] / 2 * _ALONG
+    columns, rows = np.ascontiguousarray(np.fmax(places, -1))  # NaN is outside too
     strands = cv2.remap(image, columns, rows, cv2.INTER_LINEAR).astype(np.float32)
     profiles = cv2.resize(strands, (_SAMPLES, _PROFILES), interpolation=cv2.INTER_AREA)
     profiles = profiles.reshape(_PROFILES, _SAMPLES, -1)

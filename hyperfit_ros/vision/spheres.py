@@ -22,6 +22,7 @@ _EDGE_LENGTH = 5.0  # pixels of outline that are one independent piece of eviden
 _MOST_PIECES = 72
 _FOLLOW_REACH = 1.9  # radii from the expected centre to the side of the window that is searched
 _FOLLOW_GROWTH = 1.3  # the most that a ball's outline grows or shrinks from the expected one
+_AS_EXPECTED = 0.07  # radii; an outline this near was wholly within reach of the first fit
 _DARK = 64  # of 255; a picture with nothing brighter is amplified before edges are looked for
 
 
@@ -69,8 +70,12 @@ def follow_sphere(
     distance = float(np.linalg.norm(expected))
     if distance <= radius or expected[2] <= 0:
         return None
+    cone = Cone(expected / distance, np.arcsin(radius / distance))
+    sphere = _fit(picture, camera, radius, cone)
+    if sphere and _is_as_expected(sphere, cone):
+        return sphere
     view = view_of(camera, *picture.shape[1::-1])
-    circle = view.circle(Cone(expected / distance, np.arcsin(radius / distance)))
+    circle = view.circle(cone)
     (left, top), (right, bottom) = (
         np.maximum(circle[:2] + side * _FOLLOW_REACH * circle[2], 0).astype(int) for side in (-1, 1)
     )
@@ -136,6 +141,11 @@ def _score(outline: Outline) -> float:
     pieces = outline.visible * min(2 * np.pi * outline.radius / _EDGE_LENGTH, _MOST_PIECES)
     hits = support * np.log(support / chance)
     return float(pieces * (hits + (1 - support) * np.log((1 - support) / (1 - chance))))
+
+
+def _is_as_expected(sphere: ImageSphere, cone: Cone) -> bool:
+    shift = np.linalg.norm(sphere.center / np.linalg.norm(sphere.center) - cone.axis)
+    return bool(shift + abs(sphere.half_angle - cone.half_angle) < _AS_EXPECTED * cone.half_angle)
 
 
 def _lies_within(sphere: ImageSphere, other: ImageSphere) -> bool:

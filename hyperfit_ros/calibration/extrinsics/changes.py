@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from hyperfit_ros.calibration.extrinsics.adjustment import OFFSET, SWEEP, WIDTH
+from hyperfit_ros.calibration.extrinsics.parameters import OFFSET, SWEEP, WIDTH
 from hyperfit_ros.calibration.extrinsics.sightings import Sightings
 from hyperfit_ros.calibration.extrinsics.solution import Solution, adjust_rig
 from hyperfit_ros.errors import FitError

@@ -25,7 +25,7 @@ _LIDAR_PRIORS = (0.003, 0.0, 0.0, 0.0)  # time of flight keeps its scale
 _DEPTH_PRIORS = (0.01, 0.03, 0.02, 0.0)  # a wrong baseline scales depths; a disparity offset bends
 _SCANNER_PRIORS = (0.01, 0.02, 0.0, 0.0)  # its scale is that of the ball's radius
 _OUTLINE_CURVATURE = 0.02  # blur and shading widen an outline by as much as this share of it
-_FOCAL_ERROR = 0.02  # between two cameras of one model, for which one file often has to serve
+_FOCAL_ERROR = 0.03  # between two cameras of one model, for which one file often has to serve
 _BANDS = 6  # of elevation; a ball spans several rings, so its errors vary no faster
 # Of a band's azimuth and elevation in radians, and of its range, before they are learned.
 _RING_PRIORS = (0.0005, 0.0005, 0.004)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 
 from hyperfit_ros.calibration.extrinsics.recorders.arcs import ArcRecorder
 from hyperfit_ros.calibration.extrinsics.recorders.base import Recorder
-from hyperfit_ros.calibration.extrinsics.recorders.clouds import CloudReading, CloudRecorder
+from hyperfit_ros.calibration.extrinsics.recorders.clouds import CloudReading, LidarRecorder
+from hyperfit_ros.calibration.extrinsics.recorders.depth import DepthRecorder
 from hyperfit_ros.calibration.extrinsics.result import Extrinsics
 from hyperfit_ros.calibration.extrinsics.sightings import Sightings
 from hyperfit_ros.calibration.extrinsics.solve import calibrate_extrinsics
@@ -23,7 +24,12 @@ if TYPE_CHECKING:
 
 RADIUS_LEEWAY = (0.7, 1.4)
 """A nominal radius only bounds the search: the ball is fitted freely between these multiples."""
-_CLOUD_KINDS = ('lidar', 'depth', 'scanner')
+_WIDEST_COSINE = 0.35  # of a depth camera's rays, 70 degrees from its axis
+_CLOUD_KINDS: dict[str, Callable[[tuple[float, float], bool], Recorder]] = {
+    'lidar': LidarRecorder,
+    'depth': DepthRecorder,
+    'scanner': ArcRecorder,
+}
 
 
 class ExtrinsicsSession:
@@ -66,7 +72,8 @@ class ExtrinsicsSession:
     ) -> None:
         """Take one cloud, in its sensor's own frame and on its own clock.
 
-        `kind` is 'lidar', 'depth' or 'scanner'. A cloud that lies in z = 0 is a scanner's.
+        `kind` is 'lidar', 'depth' or 'scanner'. Unless it is given, a cloud in the plane z = 0 is a
+        scanner's, and one around the z axis without times or rings is a depth camera's.
         """
         self._check(sensor, stamp)
         cloud = np.asarray(points)
@@ -75,15 +82,13 @@ class ExtrinsicsSession:
         if cloud.ndim not in (2, 3) or cloud.shape[-1] != 3:
             raise ValueError(f'expected points (n, 3) or (rows, columns, 3), got {cloud.shape}')
         if sensor not in self.recorders:
-            extents = abs(np.nan_to_num(cloud, posinf=0, neginf=0)).reshape(-1, 3).sum(axis=0)
-            if not extents.any():
+            returns = cloud[np.isfinite(cloud).all(axis=-1) & cloud.any(axis=-1)]
+            if not len(returns):
                 self.absences[sensor] = 'its clouds are empty'
                 return
-            self.recorders[sensor] = (
-                CloudRecorder(kind, self._bounds, self._counted)
-                if kind != 'scanner' and extents[2]
-                else ArcRecorder(self._bounds, self._counted)
-            )
+            is_bare = times is None and rings is None
+            kind = _kind_of(returns, is_bare) if kind == 'lidar' else kind
+            self.recorders[sensor] = _CLOUD_KINDS[kind](self._bounds, self._counted)
         self._recorder(sensor, _CLOUD_KINDS).add(CloudReading(cloud, times, rings), stamp, frame)
 
     def add_picture(
@@ -119,11 +124,19 @@ class ExtrinsicsSession:
         if not math.isfinite(stamp):
             raise ValueError(f'expected a finite stamp, got {stamp}')
 
-    def _recorder(self, sensor: str, kinds: Sequence[str]) -> Recorder:
+    def _recorder(self, sensor: str, kinds: Collection[str]) -> Recorder:
         recorder = self.recorders[sensor]
         if recorder.kind not in kinds:
             raise InputError(f'{sensor} began as a {recorder.kind}, and cannot change its kind')
         return recorder
+
+
+def _kind_of(returns: np.ndarray, is_bare: bool) -> str:
+    """Tell a LIDAR from the other sensors that publish point clouds."""
+    if not returns[:, 2].any():
+        return 'scanner'
+    is_optical = np.all(returns[:, 2] > _WIDEST_COSINE * np.linalg.norm(returns, axis=1))
+    return 'depth' if is_bare and is_optical else 'lidar'
 
 
 def _nothing(reason: str) -> Sightings:

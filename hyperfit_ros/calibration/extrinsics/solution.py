@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from hyperfit_ros.calibration.extrinsics import observability
-from hyperfit_ros.calibration.extrinsics.adjustment import OFFSET, Adjustment
+from hyperfit_ros.calibration.extrinsics.adjustment import Adjustment
 from hyperfit_ros.calibration.extrinsics.factors import factor_of
 from hyperfit_ros.calibration.extrinsics.matching import Placement
+from hyperfit_ros.calibration.extrinsics.parameters import OFFSET
 from hyperfit_ros.calibration.extrinsics.placing import Association, associate, place_sensors
 from hyperfit_ros.calibration.extrinsics.sightings import Sightings
 from hyperfit_ros.calibration.extrinsics.validation import Validation, cross_validate, persistence
@@ -89,9 +90,9 @@ def adjust_rig(seen: Mapping[str, Sightings], nominal: float | None) -> Solution
 
     fit = Adjustment(list(used.values()), factors, list(placed.values()), timed)
     fit.converge()
-    fit.trust_focal_lengths()
+    fit.priors.trust_focal_lengths(fit.values, fit.variances())
     persistent = persistence(fit)
-    fit.prior_weight = float(np.exp(np.log(persistent).mean()))
+    fit.priors.strengthen(np.exp(np.log(persistent).mean()))
     fit.converge()
     validation = cross_validate(fit, persistent)
     return Solution(

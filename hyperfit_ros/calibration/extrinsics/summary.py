@@ -6,8 +6,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from hyperfit_ros.calibration.extrinsics import observability
-from hyperfit_ros.calibration.extrinsics.adjustment import OFFSET, TERMS
 from hyperfit_ros.calibration.extrinsics.factors import FOCAL_LENGTH, RANGE_OFFSET, SCALE
+from hyperfit_ros.calibration.extrinsics.parameters import OFFSET, TERMS
 from hyperfit_ros.calibration.extrinsics.result import (
     UNOBSERVED_VARIANCE,
     CalibratedPose,

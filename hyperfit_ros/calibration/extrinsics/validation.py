@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from hyperfit_ros.calibration.extrinsics.adjustment import (
-    OFFSET,
     Adjustment,
     Linearization,
     Reduced,
 )
 from hyperfit_ros.calibration.extrinsics.factors import ArcFactor
+from hyperfit_ros.calibration.extrinsics.parameters import OFFSET
 
 _FOLDS = 10  # for residuals, which should come from nearly the whole calibration
 _LONG_FOLDS = 3  # for error bars, since a sensor's distortions persist for seconds
@@ -122,7 +122,9 @@ def _covariance(fit: Adjustment, reduced: Reduced, persistent: np.ndarray) -> np
     patches = len(np.unique(np.floor(fit.positions[fit.noise.inliers] / _PATCH_SIZE), axis=0))
     persistent = 1 + (persistent - 1) * (1 + (_ABSORBED_PATCHES / patches) ** 2)
     inflated = (reduced.jacobian * persistent[fit.sensor, :, None] ** 0.5).reshape(-1, len(white))
-    spread = inflated.T @ inflated + np.diag(fit.tempering * reduced.prior + reduced.damping)
+    spread = inflated.T @ inflated + np.diag(
+        fit.priors.weights[fit.free] * reduced.prior + reduced.damping
+    )
     covariance, white = _expanded(fit, white @ spread @ white), _expanded(fit, white)
     trials = [_repeats(fit, reduced, _folds(fit, count)) for count in (_FOLDS, _LONG_FOLDS)]
     for sensor in range(1, len(fit.factors)):

@@ -6,8 +6,11 @@ from functools import cache
 import numpy as np
 import pytest
 
-from benchmarks.rig_runs import SPARSE, collect, run_rig
+from benchmarks.rig_runs import DECOYS, SPARSE, collect, run_rig
 from hyperfit_ros import FitError, calibrate_extrinsics
+from hyperfit_ros.calibration.extrinsics.session import ExtrinsicsSession
+from hyperfit_ros.io.depth import depth_points
+from hyperfit_ros.simulation import Sphere, room
 from hyperfit_ros.simulation.rig import CAMERAS, SCANNER, Rig, waved
 from test.calibration.extrinsics.recording import mixed_readings
 from test.calibration.extrinsics.synthetic import assert_close
@@ -70,3 +73,16 @@ def test_a_scanner_is_refused_if_the_ball_keeps_to_one_height():
     rig = Rig([SPARSE, SCANNER], path=lambda time: waved(time) * (1, 1, 0) + (0, 0, 0.1))
     with pytest.raises(FitError, match='cannot tell above from below'):
         run_rig(rig, 5.0, 0).solve()
+
+
+def test_a_depth_camera_follows_a_waved_ball():
+    mount, rng = mixed_readings()[0].cameras[0], np.random.default_rng(0)
+    still = mount.camera.depth([*room(), *DECOYS], mount.pose)
+    session = ExtrinsicsSession([CAMERA, 'depth'], 0.25)
+    for time in np.arange(0, 6, 0.1):
+        depth = np.fmin(still, mount.camera.depth([Sphere(waved(time), 0.25)], mount.pose))
+        points = depth_points(depth + rng.normal(0, 0.004, depth.shape), mount.camera.intrinsics)
+        session.add('depth', points, time + 5, kind='depth')
+    result = calibrate_extrinsics({**session.sightings(), CAMERA: sightings()[CAMERA]}, 0.25)
+    assert_close(result.poses['depth'], np.eye(4), 5 - mount.lateness, slack=3)
+    assert result.checks['depth'].used > 55

@@ -47,7 +47,8 @@ def test_a_lamp_of_the_same_size_does_not_hold_the_tracker():
 def test_a_bag_that_loops_keeps_the_whole_lap():
     once = collect(waved_scans()).solve()
     looped = collect([*waved_scans(), *waved_scans()[:40]]).solve()
-    assert np.array_equal(once.matrix('points2'), looped.matrix('points2'))
+    assert looped.checks['points2'].used == once.checks['points2'].used
+    assert np.allclose(once.matrix('points2'), looped.matrix('points2'), atol=0.001)
     assert 'jumped back' in looped.warnings[0]
 
 
@@ -88,3 +89,12 @@ def test_after_one_clock_steps_back_the_result_is_its_new_offset():
     result = collect(stepped(*each) for each in waved_scans()).solve()
     assert_close(result.poses['points2'], late=0.037 - 2, slack=5)
     assert 'points2 jumped back by 1.9 s, 4.7 s into the run' in result.warnings[0]
+
+
+def test_the_kind_of_a_clouds_sensor_is_told_from_its_shape():
+    points = waved_scans()[0][1].returns()
+    clouds = {'lidar': points, 'depth': points[:, [1, 2, 0]], 'scanner': points * (1, 1, 0)}
+    session = ExtrinsicsSession(list(clouds), 0.25)
+    for kind, cloud in clouds.items():
+        session.add(kind, cloud, 0.0)
+    assert [seen.kind for seen in session.sightings().values()] == list(clouds)

@@ -20,7 +20,7 @@ Reading = TypeVar('Reading')
 
 _PATIENCE = 1.0  # s for which every reading is searched after the ball is lost
 _LOST_PERIOD = 0.45  # s between searches after that; one costs as much as five to twenty fits
-_SURVEY_PERIOD = 1.5  # s between searches while the ball is followed, which find the fixtures
+_SURVEY_PERIOD = 3.0  # s between searches while the ball is followed, which find the fixtures
 _LATE = 0.5  # s; a stamp that goes back further is a jump of the clock, not a late message
 _KNOWN_FIXTURES = 5  # searches after which fixtures are no longer written down
 
@@ -107,10 +107,11 @@ class Recorder(ABC, Generic[Reading]):
         take = self._longest if is_loop else self._take
         records = np.frombuffer(b''.join(take.records), _RECORD)
         is_fixture = self._fixtures.holds(records['centers'])
-        records = records if is_fixture.all() else records[~is_fixture]
+        records = records[~is_fixture | is_fixture.all()]
         if self.kind != 'scanner':
             records = records[np.unique(records['stamp'], return_index=True)[1]]
         records = records[np.unique(records['times'], return_index=True)[1]]
+        self._revise(records)
         columns: dict = {name: records[name] for name in _RECORD.names or () if name != 'stamp'}
         kept = 'its longest unbroken stretch' if is_loop else 'what came after'
         return Sightings(
@@ -136,6 +137,9 @@ class Recorder(ABC, Generic[Reading]):
     @abstractmethod
     def _switch_to(self, detection: Detection) -> None:
         """Follow this from now on."""
+
+    def _revise(self, records: np.ndarray) -> None:
+        """Improve a copy of the records with what has been learned since."""
 
     def _advance(self, stamp: float) -> None:
         if stamp < self._stamp - _LATE and not self._counted:

@@ -1,4 +1,4 @@
-"""The ball in a LIDAR's or a depth camera's clouds."""
+"""The ball in a LIDAR's clouds."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from hyperfit_ros.fitting import Fit
 from hyperfit_ros.tracking import Target, Tracker
 from hyperfit_ros.tracking.detection import find_spheres
 
-_DEPTH_PIXELS = 100_000  # a depth image is thinned to these; neighbours share their errors
-_DEPTH_INTERVAL = 0.06  # s
+_EARLY = 30  # detections, made before much was learned of a LIDAR, which are fitted again
+_CROP = 2.0  # radii around the ray to the centre that a crop keeps
 _VIEW_RAYS = 20_000
 
 
@@ -23,25 +23,14 @@ class CloudReading(NamedTuple):
     rings: Any
 
 
-class CloudRecorder(Recorder[CloudReading]):
+class LidarRecorder(Recorder[CloudReading]):
     """Tracks a ball whose radius lies between two bounds, and so measures it too."""
 
-    def __init__(self, kind: str, bounds: tuple[float, float], counted: bool) -> None:
-        super().__init__(kind, float(np.mean(bounds)), counted)
-        self.least_interval = _DEPTH_INTERVAL if kind == 'depth' else 0.0
+    def __init__(self, bounds: tuple[float, float], counted: bool) -> None:
+        super().__init__('lidar', float(np.mean(bounds)), counted)
         self._bounds = bounds
         self._tracker = Tracker([Target('ball', radius=bounds)])
-
-    def add(self, reading: CloudReading, stamp: float, frame: str) -> None:
-        points = reading.points
-        if self.kind == 'depth' and points.ndim == 3:
-            step = int(np.ceil(np.sqrt(points[..., 0].size / _DEPTH_PIXELS)))
-            reading = CloudReading(points[::step, ::step], None, None)
-        super().add(reading, stamp, frame)
-        if self._view is None and self.tracking:
-            rays = points.reshape(-1, 3)
-            chosen = np.random.default_rng(0).integers(len(rays), size=_VIEW_RAYS)
-            self._view = FieldOfView.of(rays[chosen], self.kind)
+        self._early: dict[tuple[float, bytes], CloudReading] = {}
 
     def _follow(self, reading: CloudReading, stamp: float) -> Detection | None:
         points, times, rings = reading
@@ -52,17 +41,51 @@ class CloudRecorder(Recorder[CloudReading]):
         return None
 
     def _search(self, reading: CloudReading, stamp: float) -> list[Detection]:
-        fits = find_spheres(reading.points, self._bounds, rings=reading.rings)
+        fits = find_spheres(
+            reading.points, self._bounds, rings=reading.rings, lidar=self._tracker.lidar()
+        )
         return [self._detection(reading, fit, stamp + _delay(reading, fit)) for fit in fits]
 
     def _switch_to(self, detection: Detection) -> None:
         self._tracker.seed(detection.center)
 
     def _detection(self, reading: CloudReading, fit: Fit, time: float) -> Detection:
-        may_sweep = reading.times is None and self.kind == 'lidar' and not self._counted
+        self._view = self._view or view_of(reading, self.kind)
+        may_sweep = reading.times is None and not self._counted
         phase = _phase(reading.points, fit.center) if may_sweep else np.nan
+        if len(self._early) < _EARLY:
+            self._early[time, fit.center.tobytes()] = crop(reading, fit.center, fit.semi_axes[0])
         radius = fit.semi_axes[0]
         return Detection(time, fit.center, radius, fit.covariance, fit.sigma_range, phase)
+
+    def _revise(self, records: np.ndarray) -> None:
+        lidar = self._tracker.lidar()
+        for record in records[:_EARLY]:
+            early = self._early.get((record['times'], record['centers'].tobytes()))
+            if early is None:
+                continue
+            for fit in find_spheres(early.points, self._bounds, rings=early.rings, lidar=lidar):
+                if np.linalg.norm(fit.center - record['centers']) < fit.radius:
+                    record['centers'], record['radii'] = fit.center, fit.radius
+                    record['covariances'] = fit.covariance
+
+
+def view_of(reading: CloudReading, kind: str) -> FieldOfView:
+    rays = reading.points.reshape(-1, 3)
+    return FieldOfView.of(rays[np.random.default_rng(0).integers(len(rays), size=_VIEW_RAYS)], kind)
+
+
+def crop(reading: CloudReading, center: np.ndarray, radius: float) -> CloudReading:
+    """Return a copy of the points in the direction of a ball, with what lies behind it."""
+    points, distance = reading.points.reshape(-1, 3), np.linalg.norm(center)
+    cosine = np.cos(np.arctan(_CROP * radius / distance))
+    with np.errstate(invalid='ignore'):
+        lengths = np.sqrt(np.einsum('ni,ni->n', points, points))
+        near = points @ (center / distance).astype(points.dtype) > cosine * lengths
+    if reading.rings is None:
+        return CloudReading(points[near], None, None)
+    rings = np.broadcast_to(reading.rings, reading.points.shape[:-1]).ravel()
+    return CloudReading(points[near], None, rings[near])
 
 
 def _delay(reading: CloudReading, fit: Fit) -> float:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ class PictureReading(NamedTuple):
 
 
 class PictureRecorder(Recorder[PictureReading]):
-    """Searches only near the place that the last two sightings lead to."""
+    """Searches only near the place that the last three sightings lead to."""
 
     least_interval = 0.085  # every third picture at 30 Hz; a hand makes no faster motion
 
@@ -27,13 +28,14 @@ class PictureRecorder(Recorder[PictureReading]):
 
     def _follow(self, reading: PictureReading, stamp: float) -> Detection | None:
         recent, self._recent = self._recent, []
-        if not recent:
+        if not recent or stamp <= recent[-1].time:
             return None
-        first, last = recent[0], recent[-1]
-        velocity = (last.center - first.center) / (last.time - first.time or np.inf)
-        expected = last.center + velocity * (stamp - last.time)
+        # The polynomial through the recent sightings, in Lagrange's form.
+        times = [each.time for each in recent]
+        shares = [math.prod((stamp - t) / (own - t) for t in times if t != own) for own in times]
+        expected = np.array(shares) @ [each.center for each in recent]
         if sphere := follow_sphere(reading.image, reading.camera, self.radius, expected):
-            self._recent = [last, _detection(sphere, stamp)]
+            self._recent = [*recent[-2:], _detection(sphere, stamp)]
             return self._recent[-1]
         return None
 
