@@ -40,6 +40,7 @@ def outcome_record(d: int, n: int) -> np.dtype:
         shape=shape_record(d),
         covariance=(float, (n, n)),  # of the parameters that `shape.py` lists
         measured_axes=(float, d),  # what the points alone say of a given size,
+        size_trust=float,  # by how much earlier scans have lowered the log odds of a wrong one,
         size_is_wrong=float,  # the probability that it is not as given,
         size_shift=(float, d),  # and how far from the measured centre it has put the fit's
         sigma_range=float,
@@ -89,7 +90,8 @@ def compare_size(free: Record, equations: Record, outcome: Record) -> float:
     outcome.size_is_wrong = excess = 0.0
     if not (_step_with_free_size(free, equations) >= 0.0 and invert(free, equations)):
         return 0.0
-    log_odds, known = math.log(_WRONG_SIZE_ODDS), given.least[0] >= given.greatest[0]
+    log_odds = math.log(_WRONG_SIZE_ODDS) - outcome.size_trust
+    known = given.least[0] >= given.greatest[0]
     for j in range(sizes):
         change = equations.step[d + j] / free.axes[j]
         measured = free.axes[j] * (1.0 + min(max(change, -0.5), 0.5))

@@ -41,7 +41,7 @@ _MEMORY = 3000.0
 """Samples after which what is known has faded to 1/e, so that the model follows a slow drift."""
 _SETTLED = 24
 """Samples before which a model is itself too unsure to show a change."""
-_DRIFT, _CHANGED, _WILD = 0.5, 2.0, 9.0
+_DRIFT, _CHANGED, _WILD = 0.5, 2.5, 9.0
 """The share of the offsets' size by which they may drift, and the mean squared deviation from
 them beyond which samples are another sensor's. No one ring counts for more than the third."""
 

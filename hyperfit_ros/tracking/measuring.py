@@ -152,6 +152,7 @@ def _guess(track: Record, view: Record, work: Record, measurement: Record) -> No
         True,
     )
     measurement.frees_size = measurement.refines = True
+    measurement.outcome.size_trust = view.size_trust
     measurement.trusted = view.sees and track.confidence >= table.MOST_CONFIDENCE
     measurement.usual_noise = math.exp(view.noise.mean) if view.noise.precision > 0.0 else 0.0
 

@@ -41,6 +41,8 @@ _OVERLAP = 0.7
 _MEMORY = 0.9
 """The share of what earlier scans said of the noise, or of a given size, that survives
 each scan."""
+_TRUST_PER_SCAN = 0.25
+"""The log odds for a given size that each remembered scan adds, while they show no shift."""
 _MOST_PRECISION = (400.0, 25.0)
 """Noise changes with range and surface, so no past fixes it closer than 5%, nor the blur
 than 20%."""
@@ -217,6 +219,7 @@ def _allow_for_wrong_size(view: Record, outcome: Record, result: Record) -> None
     view.size_scatter += (dot(change, change) - view.size_scatter) / view.size_count
     by_chance = 4.0 * view.size_scatter * max(1.0 / view.size_count, VARIANCE_FLOOR)
     share = max(1.0 - by_chance / (dot(shift, shift) + 1e-300), 0.0)
+    view.size_trust = _TRUST_PER_SCAN * view.size_count * (share == 0.0)
     for j in range(3):
         for k in range(3):
             result.covariance[j, k] += share * shift[j] * shift[k]

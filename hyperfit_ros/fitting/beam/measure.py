@@ -93,9 +93,11 @@ def _keep_fit(fit: Record, outcome: Record, may_free: bool) -> bool:
     """Do as `keep_fit` does. An outline of another width can show a wrong size too."""
     estimate, shape = fit.estimate, fit.estimate.shape
     known = shape.least[0] >= shape.greatest[0]
-    excess = estimate.rim - fit.beam.means[0]
+    excess = estimate.rim - fit.beam.means[0] * (not fit.is_wide)
     wrong = keep_fit(shape, fit.equations, outcome)
-    wrong = may_free and (wrong or (known and abs(excess) > _OTHER_WIDTH * fit.beam.widths[0]))
+    wrong = may_free and (
+        wrong or (known and (fit.is_wide or abs(excess) > _OTHER_WIDTH * fit.beam.widths[0]))
+    )
     if known and wrong:  # start the free fit with the same outline and the same nearest point
         shape.center[2] += excess * shape.axes[1]
         write(shape.axes, scaled(read(shape.axes), 1.0 + max(excess, -0.4)))

@@ -30,6 +30,7 @@ def settle(fit: Record, lidar: Record, patch: Record, rays: Array, measurement: 
     part only for a trusted target, and if a model says how small they are. That saves passes."""
     most, offsets = measurement.most_passes, fit.offsets
     fit.refined, offsets.only_rings, offsets.count, offsets.spent = False, False, 0, 0.0
+    fit.is_wide = False
     expect_beam(fit, lidar, patch)
     maximise(fit, rays, patch.count, _ROUGH, min(most, _ROUNDS))
     for _ in range(_ROUNDS):
@@ -90,7 +91,7 @@ def _choose_beam(fit: Record, patch: Record, rays: Array, measurement: Record) -
         fit.beam.widths[0] = freedom * width
         maximise(fit, rays, patch.count, _ROUGH * measurement.tolerance, measurement.most_passes)
     gain += fit.value
-    is_wide = gain > _WIDE_LOG_ODDS
+    fit.is_wide = is_wide = gain > _WIDE_LOG_ODDS
     root = (1.0 + math.exp(min(_TEMPER * (gain if is_wide else -gain), 50.0))) ** -0.5
     for j in range(3):
         fit.other_beam[j] = root * (estimate.shape.center[j] - thin.shape.center[j])

@@ -18,6 +18,8 @@ from hyperfit_ros.sensors.lidar import BEAM_TERMS, PARAMETER_OF_TERM, RANGE
 
 _SMOOTH = 2.0
 """Errors that neighbours share are smooth, so the fit has taken up more than it has left."""
+_GROSS_BLUR = 0.11
+"""Radii. The blurred surface is an approximation, whose error is as large as the fit's at this."""
 _UNEVEN_RIM, _HIDDEN_RIM = 0.3, 0.008
 """Where grazing returns are lost depends on an ellipsoid's curvature, which moves its outline
 sideways: by this share of β, or of a β that a free size hides, times the span of its semi-axes."""
@@ -30,6 +32,7 @@ def add_shared_errors(
     """Fill in `shared` and `fit.lacks`. `unknown` is P, if the sensor has a model."""
     shape, m = fit.estimate.shape, count_parameters(fit.estimate.shape)
     excess = _SMOOTH * (_design_effect(fit, patch, rays) - 1.0)
+    excess += (math.exp(fit.estimate.log_blur) / _GROSS_BLUR) ** 4
     free = shape.least[0] < shape.greatest[0]
     rim2 = (_UNEVEN_RIM * fit.estimate.rim) ** 2 + free * _HIDDEN_RIM**2
     uneven = rim2 * (shape.axes[2] - shape.axes[0]) ** 2

@@ -134,6 +134,7 @@ BEAM_FIT = record(
     value=float,  # of the log posterior
     inliers=float,
     passes=int,
+    is_wide=bool,  # whether the fit has chosen a wide beam, with no model to say so
     refined=bool,  # whether the sensor's systematic errors take part
     equations=equations_record(MOST_PARAMETERS),
     block=RAY_BLOCK,
