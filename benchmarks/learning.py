@@ -16,6 +16,7 @@ from benchmarks.tracking_scenes import CHI2_95
 from hyperfit_ros import Target, Track, Tracker
 from hyperfit_ros import simulation as sim
 from hyperfit_ros.calibration.intrinsics import calibrate_intrinsics
+from hyperfit_ros.io.cloud import Cloud
 from hyperfit_ros.io.recordings import read_clouds
 
 LEARNING, JUDGED = 100, 25
@@ -118,9 +119,8 @@ def real_hall(folder: Path) -> None:
     clouds = [cloud for _, cloud in read_clouds(folder / 'rig' / 'hall' / 'lidar')]
     rows = []
     for name, chosen in (('even', clouds), ('odd', clouds[1:] + clouds[:1])):
-        for stamp, cloud in enumerate(chosen):
-            cloud.stamp = float(stamp)
-        before, after, scans = calibrate_intrinsics(chosen, 0.3).held_out
+        stamped = [Cloud(cloud.points, None, float(k), '') for k, cloud in enumerate(chosen)]
+        before, after, scans = calibrate_intrinsics(stamped, 0.3).held_out
         rows.append([name, scans, 1e3 * before, 1e3 * after])
     header = ['Learned from', 'Held-out scans', 'Before', 'After']
     table('Range residual in mm on the real hall scans', header, rows)

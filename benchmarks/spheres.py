@@ -87,8 +87,8 @@ def ray_cast(runs: int) -> None:
 def ellipsoids(runs: int) -> None:
     rows = []
     for mix in MIXES:
-        for name, lidar in (('128 rings', sim.OS1_128), ('16 rings', sim.VLP_16)):
-            views = views_of(replace(sim.ELLIPSOID_SCENE, lidar=lidar), mix, runs)
+        for name, scene in SCENES.items():
+            views = views_of(replace(sim.ELLIPSOID_SCENE, lidar=scene.lidar), mix, runs)
             rows.append([mix, name])
             for axes in (None, sim.ELLIPSOID_SCENE.semi_axes):
                 fit = partial(fit_ellipsoid, origin=(0, 0, 0), semi_axes=axes)

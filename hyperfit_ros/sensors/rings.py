@@ -19,7 +19,7 @@ MOST_RINGS, MOST_LABELS = 256, 1024
 BY_ELEVATION, BY_FIELD, BY_ROW, BY_COLUMN = range(4)
 """What tells a point's ring."""
 
-_SAMPLE = 4096
+_SAMPLE = 2048
 _LEAST_GAP = math.radians(0.04)
 """The closest rings of any sensor lie over twice as far apart."""
 _THIN = 0.15
@@ -57,9 +57,12 @@ def find_rings(scan: Scan) -> Rings | None:
         return found[1]  # a field is taken at its word, even in a cloud that motion has bent
     if scan.points.ndim == 3:
         rows, columns = np.divmod(sources, scan.points.shape[1])
-        both = _labelled(BY_ROW, directions, rows), _labelled(BY_COLUMN, directions, columns)
-        if thin := [found for found in both if found and found[0] < _THIN]:
-            return min(thin, key=lambda found: found[0])[1]
+        thinnest, best = _THIN, None
+        for source, labels in ((BY_ROW, rows), (BY_COLUMN, columns)):
+            found = _labelled(source, directions, labels) if thinnest > _EXACT else None
+            thinnest, best = found if found and found[0] < thinnest else (thinnest, best)
+        if best:
+            return best
     axis, bands = _UP, _cluster(directions, _UP)
     if bands is None and (tilted := _search_axis(scan, directions)) is not None:
         axis, bands = tilted, _cluster(directions, tilted)
@@ -161,7 +164,7 @@ def _search_axis(scan: Scan, sample: Array) -> Array | None:
     """Try the lines from one ray to its neighbours as a ring, and follow each over the scan."""
     seed = sample[np.argmax(sample @ sample.mean(axis=0))]
     near = scan.directions(None)[1] if scan.size > _SAMPLE else sample
-    nearest = np.argpartition(-(near @ seed), min(_SAMPLE // 4, len(near) - 1))[: _SAMPLE // 4]
+    nearest = np.argpartition(-(near @ seed), min(_SAMPLE // 2, len(near) - 1))[: _SAMPLE // 2]
     directions = np.vstack([near[nearest], sample]) if scan.size > _SAMPLE else sample
     distances = np.linalg.norm(directions - seed, axis=1)
     order = np.argsort(distances)

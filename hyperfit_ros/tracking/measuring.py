@@ -13,7 +13,7 @@ from hyperfit_ros.sensors.memory import copy
 from hyperfit_ros.sensors.poses import from_sensor, interpolate, to_sensor
 from hyperfit_ros.tracking import table
 
-_TOLERANCE, _MOST_PASSES = 1.0, 10
+_TOLERANCE, _MOST_PASSES = 2.5, 10
 """Spread over all the parameters, a step this short adds little to the error, and saves a pass."""
 _MOST_SPREAD, _MOST_ERROR = 0.2, 0.5
 """Radii. A fit that starts more blurred than the first takes the target for clutter, and a

@@ -60,7 +60,7 @@ def refine(fit: Record, lidar: Record, patch: Record, rays: Array, measurement: 
                 expect_blur(fit, patch)
                 maximise(fit, rays, patch.count, tolerance, measurement.most_passes)
             settled = False
-            if renew_variances(fit) < 0.5 * tolerance:
+            if renew_variances(fit) < 0.5 * min(tolerance, 1.0):
                 break
 
 
