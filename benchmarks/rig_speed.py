@@ -81,7 +81,7 @@ def live(duration: float) -> None:
     """Publish two LIDARs' clouds at 10 Hz, with a driver's short queue, and count what is used."""
     from sensor_msgs.msg import PointCloud2
 
-    from hyperfit_ros.nodes.common.processes import private_domain
+    from hyperfit_ros.nodes.common.processes import private_domain, use_large_cloud_profile
     from hyperfit_ros.nodes.sim.cloud_message import cloud_message
     from test.nodes.harness import Ros, values
 
@@ -92,6 +92,7 @@ def live(duration: float) -> None:
     ]
     topics = [mount.topic for mount in rig.mounts]
     with private_domain(), tempfile.TemporaryDirectory() as folder:
+        use_large_cloud_profile()  # as the manual asks of a driver of large clouds
         ros = Ros(Path(folder))
         try:
             ros.start('lidar_calibration_node', {'topics': topics, 'radius': rig.radius})

@@ -17,6 +17,7 @@ from hyperfit_ros.cli.report.snapshots import Snapshot, take_snapshots
 from hyperfit_ros.io.files import replacing
 from hyperfit_ros.io.recordings import Recording
 
+_POINTS = 'The points of {}, from red (near) to blue (far), with those hidden from the camera. '
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 1100px; margin: 2em auto; padding: 0 1em;
        color: #1d2127; background: white; overflow-wrap: anywhere; }
@@ -109,7 +110,7 @@ def _views(result: Extrinsics, snapshots: Mapping[str, Snapshot]) -> Iterator[st
             continue
         yield _tag('h2', f'Picture of {name}')
         for source in [*snapshot.clouds] or ['']:
-            points = f'The points of {source}, from red (near) to blue (far). ' if source else ''
+            points = _POINTS.format(source) if source else ''
             caption = f'{points}The dashed line is where the calibration expects the outline.'
             yield _figure(figures.overlay(result, name, snapshot, source), caption, 'jpeg')
     if (merged := snapshots.get(result.reference)) and merged.clouds:
