@@ -12,7 +12,7 @@ from hyperfit_ros import __version__
 from hyperfit_ros.errors import FitError, InputError
 from hyperfit_ros.interrupts import handling_ctrl_c
 
-COMMANDS = ('demo', 'fit', 'find', 'track', 'intrinsics', 'mag', 'extrinsics')
+COMMANDS = ('demo', 'fit', 'find', 'track', 'intrinsics', 'mag', 'extrinsics', 'register', 'locate')
 """Each is the `command` of the module of that name, which imports NumPy only when it runs."""
 
 

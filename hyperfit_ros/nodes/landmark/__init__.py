@@ -1,0 +1,1 @@
+"""landmark_node: a robot's pose from mapped spheres."""
