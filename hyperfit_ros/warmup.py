@@ -10,7 +10,7 @@ from numba.core import event
 
 from hyperfit_ros import interrupts
 
-MESSAGE = 'Compiling the numerical kernels. This takes up to half a minute, the first time only.'
+MESSAGE = 'Compiling the numerical kernels. This takes about half a minute, the first time only.'
 
 
 class _Announcer(event.Listener):

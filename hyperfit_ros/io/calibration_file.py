@@ -13,8 +13,8 @@ from hyperfit_ros.errors import InputError
 from hyperfit_ros.io.files import check_readable, replacing
 
 VERSION = 1
-# Calibrations take a few kilobytes, and YAML parses at about a megabyte in ten seconds.
-_MAX_BYTES = 1024**2
+# A LIDAR model of 256 rings can take 1.8 MB, and YAML parses at about a megabyte in ten seconds.
+_MAX_BYTES = 2 * 1024**2
 
 
 def plain(value: Any) -> Any:

@@ -16,13 +16,12 @@ import numpy as np
 import yaml
 
 from hyperfit_ros.errors import InputError
-from hyperfit_ros.io.files import check_readable
+from hyperfit_ros.io.calibration_file import read_yaml
 from hyperfit_ros.sensors.lidar_model import NO_NUMBER, LidarModel
 from hyperfit_ros.sensors.rings import ring_gaps
 
 IGNORES_RANGES = 128
 """With so many lasers, the driver applies no `dist_correction`."""
-_MAX_BYTES = 1024**2
 _ANGLES = ('rot_correction', 'vert_correction')
 _RANGES = ('dist_correction', 'dist_correction_x', 'dist_correction_y')
 """The last two hold the correction at close range, if `two_pt_correction_available` is set."""
@@ -32,13 +31,12 @@ _OFF_CENTRE = 2.0
 
 def read_base(path: Path) -> dict[str, Any]:
     """Return the driver's calibration, or raise InputError."""
-    check_readable(path, _MAX_BYTES)
+    document = read_yaml(path)
     try:
-        document = yaml.safe_load(path.read_bytes())
         for laser in document['lasers']:
             for name in (*_ANGLES, _RANGES[0]):
                 laser[name] = float(laser[name])
-    except (yaml.YAMLError, KeyError, TypeError, ValueError, RecursionError) as error:
+    except (KeyError, TypeError, ValueError) as error:
         raise InputError(
             f"{path} is not the Velodyne driver's calibration: it needs `lasers`, each with "
             f'{", ".join(_ANGLES)} and {_RANGES[0]}'

@@ -43,7 +43,8 @@ _SETTLED = 24
 """Samples before which a model is itself too unsure to show a change."""
 _DRIFT, _CHANGED, _WILD = 0.5, 2.5, 9.0
 """The share of the offsets' size by which they may drift, and the mean squared deviation from
-them beyond which samples are another sensor's. No one ring counts for more than the third."""
+them beyond which samples are another sensor's. No one ring counts for more than the third, here or
+in the estimate of their size."""
 
 
 class Evidence(NamedTuple):
@@ -183,7 +184,8 @@ def _spreads(model: LidarModel) -> Array:
         shown = 1 - model.covariance.diagonal()[BEAM_TERMS + kind :: 3] / variance
         if shown.max() > 1e-6:
             total = variance * shown.sum() / (shown @ shown)
-            square = total * (model.corrections[:, kind] ** 2).sum() / variance / shown.sum()
+            squares = np.minimum(model.corrections[:, kind] ** 2 / variance, _WILD * shown)
+            square = total * squares.sum() / shown.sum()
             count, noise = shown.sum() * total / variance, max(total - variance, 1e-3 * total)
             usual = model.usual[_KINDS[kind]]
             _, mean = infer_variance(usual, _SPREAD_WIDTH, count, square, noise)

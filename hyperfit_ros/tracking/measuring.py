@@ -152,7 +152,7 @@ def _guess(track: Record, view: Record, work: Record, measurement: Record) -> No
         True,
     )
     measurement.frees_size = measurement.refines = True
-    measurement.outcome.size_trust = view.size_trust
+    measurement.outcome.size_trust, measurement.wide_gain = view.size_trust, view.wide_gain
     measurement.trusted = view.sees and track.confidence >= table.MOST_CONFIDENCE
     measurement.usual_noise = math.exp(view.noise.mean) if view.noise.precision > 0.0 else 0.0
 

@@ -38,6 +38,8 @@ SENSOR = record(
 _NEW_PLACE = 0.1
 """Radii that a target must move for other rays to meet other spots of it."""
 _LEAST_WEIGHT = 0.02
+_STRAY = 5.0
+"""Deviations from which a ring's gradient is more than its information can account for."""
 _SURPRISE = 3.0
 """Offsets of this many times their usual size suggest another sensor, so they are all noted."""
 
@@ -64,6 +66,8 @@ def note_sample(sensor: Record, samples: Array, view: Record, work: Record) -> N
     sensor.strangers |= fit.refined and not usable
     if not (due and usable and weight > _LEAST_WEIGHT and sensor.samples < len(samples)):
         return
+    if _has_stray_ring(offsets, fit.equations.count):
+        return
     sample, n = samples[sensor.samples], fit.equations.count
     sensor.samples, sensor.waited = sensor.samples + 1, 0
     sample.weight, sample.parameters = weight, n
@@ -79,3 +83,16 @@ def note_sample(sensor: Record, samples: Array, view: Record, work: Record) -> N
     for g in range(offsets.count):
         for j in range(3 + n + 1):
             write(sample.rings[g, j], read(offsets.own[g, j] if j < 3 else offsets.sums[g, j - 3]))
+
+
+@subkernel
+def _has_stray_ring(offsets: Record, n: int) -> bool:
+    """A ray that is half an outlier pulls without informing. A model would follow it for ever."""
+    stray = False
+    for g in range(offsets.count):
+        for a in range(3):
+            variance = offsets.own[g, a, a]
+            for b in range(3):
+                variance += offsets.own[g, a, b] ** 2 * offsets.variances[g, b]
+            stray |= not offsets.sums[g, n, a] ** 2 <= _STRAY**2 * variance + 1e-6
+    return stray

@@ -9,7 +9,7 @@ import numpy as np
 
 from hyperfit_ros.errors import InputError
 from hyperfit_ros.jit import new
-from hyperfit_ros.sensors.lidar import Known
+from hyperfit_ros.sensors.lidar import LIDAR, Known
 from hyperfit_ros.sensors.lidar_model import LidarModel
 from hyperfit_ros.sensors.rings import Rings
 from hyperfit_ros.sensors.scan import Scan
@@ -32,14 +32,11 @@ class Sensor:
         self.name, self._model = name, model or LidarModel()
         self._given = model is not None
         self.record, self.samples = new(SENSOR), np.empty(_LONGEST_BATCH, SAMPLE)
-        self.unknown = Known._field_defaults['unknown']
+        self.known = Known(new(LIDAR))
+        """Replaced whole and never changed, so that a search can hold it while learning goes on."""
         self.layout: object = None
         """Of the cloud in which the rings were last found."""
         self._rings: Rings | None = None
-
-    @property
-    def known(self) -> Known:
-        return Known(self.record['lidar'], self.unknown)
 
     def model(self, fresh: bool) -> LidarModel:
         """Return the model, if `fresh` with all samples. This changes nothing for later clouds."""
@@ -82,6 +79,7 @@ class Sensor:
     def _tell_kernels(self) -> None:
         assert self._rings is not None
         scans, record = self._model.scans, self.record
-        record['lidar'], self.unknown = self._model.known(self._rings)
+        self.known = self._model.known(self._rings)
+        record['lidar'] = self.known.lidar
         record['batch'] = min(max(round(_BATCH_SHARE * scans), 1), _LONGEST_BATCH)
         record['stride'] = min(1 + scans // _MATURE, _LONGEST_STRIDE)

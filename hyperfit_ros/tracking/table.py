@@ -55,6 +55,7 @@ VIEW = record(
     size_shift=(float, 3),  # the running mean of a given size's effect on the centre,
     size_scatter=float,  # its variance from scan to scan,
     size_count=float,  # and the number of scans in that mean
+    wide_gain=float,
     size_trust=float,  # as a measurement takes it
 )
 """What one sensor knows of one track."""

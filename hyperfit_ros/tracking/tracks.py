@@ -122,7 +122,7 @@ class Tracks:
         if only < 0:
             scan.enter(self._scan, self._scan_bytes)
         tables = self.table, self.histories, self.views[sensor.name], self.results
-        known = sensor.record, sensor.unknown, sensor.samples
+        known = sensor.record, sensor.known.unknown, sensor.samples
         missed, self._point_count, due = update(
             self._scan,
             poses,

@@ -205,6 +205,7 @@ def _accept(
     view.noise.precision = min(_MEMORY * measurement.noise.precision, _MOST_PRECISION[0])
     view.blur.precision = min(_MEMORY * measurement.blur.precision, _MOST_PRECISION[1])
     view.reach = measurement.reach
+    view.wide_gain += work.fitting.fit.wide_gain
     if known:
         _allow_for_wrong_size(view, outcome, result)
 

@@ -71,7 +71,7 @@ def driver_point(laser, distance, azimuth):
 def test_it_reports_saves_and_draws(folder, tmp_path):
     output, plot = tmp_path / 'lidar.yaml', tmp_path / 'offsets.png'
     result = intrinsics(folder, '--radius', 0.25, '--output', output, '--plot', plot, '--json')
-    report = json.loads(result.stdout)
+    report = json.loads(result.stdout.splitlines()[-1])  # old Click mixes in standard error
     assert report['held_out']['after'] < 0.9 * report['held_out']['before']
     assert report['held_out']['after'] == pytest.approx(0.0105, abs=0.001)
     assert [report['rings'][k]['visits'] for k in report['unvisited']] == [0] * len(

@@ -67,12 +67,8 @@ def test_a_still_ball_teaches_no_false_confidence():
 
 
 def test_an_ideal_sensor_gets_narrow_error_bars():
-    assert (
-        figures(
-            [step for seed in (0, 1) for step in follow(views(seed, 'ideal'), 0.25)[80:]]
-        ).too_wide
-        < 1.5
-    )
+    steps = [step for seed in range(8) for step in follow(views(seed, 'ideal'), 0.25)[80:]]
+    assert figures(steps).too_wide < 1.5
 
 
 def test_a_wide_beam_and_its_bias_are_learned():
@@ -194,3 +190,8 @@ def test_a_damaged_file_is_refused(tmp_path, old, new, words):
     path.write_text(path.read_text().replace(old, new))
     with pytest.raises(hf.InputError, match=words):
         LidarModel.load(path)
+
+
+def test_a_ring_that_only_grazed_the_ball_once_does_not_run_away():
+    steps = follow(views(7015, 'mix B', 70), 0.25)
+    assert all(track.fit for track, _ in steps) and figures(steps[40:]).error < 6

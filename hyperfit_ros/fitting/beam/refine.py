@@ -18,6 +18,7 @@ from hyperfit_ros.sensors.memory import copy
 _ROUGH, _ROUNDS = 10.0, 3
 """The tolerance of the climb before the background is known, and the limits of those after it."""
 _SIZE_ROUNDS = 6
+_BEAM_TOLERANCE = 0.1
 _WIDE_LOG_ODDS = 2.0
 """The gain in log posterior from which a fit takes the beam to be wide."""
 _TEMPER = 0.5
@@ -30,7 +31,7 @@ def settle(fit: Record, lidar: Record, patch: Record, rays: Array, measurement: 
     part only for a trusted target, and if a model says how small they are. That saves passes."""
     most, offsets = measurement.most_passes, fit.offsets
     fit.refined, offsets.only_rings, offsets.count, offsets.spent = False, False, 0, 0.0
-    fit.is_wide = False
+    fit.is_wide, fit.wide_gain = False, 0.0
     expect_beam(fit, lidar, patch)
     maximise(fit, rays, patch.count, _ROUGH, min(most, _ROUNDS))
     for _ in range(_ROUNDS):
@@ -89,8 +90,9 @@ def _choose_beam(fit: Record, patch: Record, rays: Array, measurement: Record) -
     estimate.rim = fit.beam.means[0] = wide_rim(fit, patch)
     for freedom in (1e-3, 1.0):  # the rim is held until the shape has followed it
         fit.beam.widths[0] = freedom * width
-        maximise(fit, rays, patch.count, _ROUGH * measurement.tolerance, measurement.most_passes)
-    gain += fit.value
+        maximise(fit, rays, patch.count, _BEAM_TOLERANCE, measurement.most_passes)
+    fit.wide_gain = gain + fit.value
+    gain = fit.wide_gain + measurement.wide_gain
     fit.is_wide = is_wide = gain > _WIDE_LOG_ODDS
     root = (1.0 + math.exp(min(_TEMPER * (gain if is_wide else -gain), 50.0))) ** -0.5
     for j in range(3):
