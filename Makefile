@@ -9,7 +9,7 @@ EXTRAS := test,lint
 PINS := $(shell $(PYTHON) -c 'import numpy; print("numpy==" + numpy.__version__)')
 else
 VENV ?= .venv
-EXTRAS := test,lint,ros-wheels
+EXTRAS := test,lint,e57,ros-wheels
 endif
 
 RUN := $(VENV)/bin/python -m

@@ -3,12 +3,13 @@
 <package format="3">
   <name>hyperfit_ros</name>
   <version>0.1.0</version>
-  <description>Fit, find and track spheres and ellipsoids in point clouds, and calibrate LIDARs and magnetometers with them.</description>
+  <description>Fit, find and track spheres and ellipsoids in point clouds, and calibrate LIDARs, cameras and magnetometers with them.</description>
   <maintainer email="maintainers@users.noreply.hyperfitros.example">hyperfit_ros maintainers</maintainer>
   <license>Apache-2.0</license>
 
   <exec_depend>python3-numba</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
+  <exec_depend>python3-opencv</exec_depend>
   <exec_depend>python3-scipy</exec_depend>
   <exec_depend>python3-yaml</exec_depend>
 
@@ -23,6 +24,7 @@
   <exec_depend>sensor_msgs_py</exec_depend>
   <exec_depend>std_msgs</exec_depend>
   <exec_depend>std_srvs</exec_depend>
+  <exec_depend>tf2_msgs</exec_depend>
   <exec_depend>tf2_ros_py</exec_depend>
   <exec_depend>tf_transformations</exec_depend>
   <exec_depend>vision_msgs</exec_depend>
@@ -33,11 +35,12 @@
   <exec_depend>launch</exec_depend>
   <exec_depend>launch_ros</exec_depend>
   <exec_depend>ros2launch</exec_depend>
+  <exec_depend>rviz2</exec_depend>
 
   <!-- Command line -->
   <exec_depend>python3-click</exec_depend>
   <exec_depend>python3-matplotlib</exec_depend>
-  <exec_depend>python3-rosbags-pip</exec_depend>
+  <exec_depend>python3-openpyxl</exec_depend>
   <exec_depend>python3-tqdm</exec_depend>
 
   <test_depend>python3-pytest</test_depend>

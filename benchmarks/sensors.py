@@ -31,7 +31,7 @@ MIXES = {
     ),
     'ideal': None,
 }
-"""The priors were chosen with the first three in view. Mixes A and B had no part in that."""
+"""The priors were chosen with the first three in view. Mixes A and B were run afterwards."""
 
 
 def faulty(lidar: sim.Lidar, seed: int = 0, mix: str = 'faulty') -> sim.Lidar:

@@ -26,6 +26,8 @@ _HOMES = {
     'Camera': 'vision',
     'find_spheres_in_image': 'vision',
     'view_cloud': 'io.cloud',
+    'register_spheres': 'registration',
+    'Localizer': 'registration',
     'calibrate_magnetometer': 'calibration.magnetometer',
     'calibrate_extrinsics': 'calibration.extrinsics',
 }

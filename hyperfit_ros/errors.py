@@ -7,3 +7,12 @@ class FitError(ValueError):
 
 class InputError(ValueError):
     """A message or file cannot be read. The message names the cause."""
+
+
+_PACKAGES = {'yaml': 'pyyaml', 'cv2': 'opencv-python-headless'}
+
+
+def advice_for(error: ModuleNotFoundError) -> str:
+    """Return the end of a sentence that names the package to install."""
+    module = str(error.name).partition('.')[0]
+    return f'needs `pip install {_PACKAGES.get(module, module.replace("_", "-"))}`'

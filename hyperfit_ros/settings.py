@@ -139,7 +139,7 @@ NOMINAL_RADIUS = replace(
     RADIUS, meaning='Nominal radius of the ball, which is then measured.', live=False
 )
 CALIBRATION_TOPICS = Setting(
-    'topics', str, 'Two or more cloud topics; the first is the reference.', length=ANY_LENGTH
+    'topics', str, 'Two or more topics; the first is the reference.', length=ANY_LENGTH
 )
 FIELD_STRENGTH = Setting(
     'field_strength',

@@ -11,6 +11,7 @@ import yaml
 import hyperfit_ros
 from hyperfit_ros import limits
 from hyperfit_ros.cli.main import COMMANDS
+from hyperfit_ros.nodes.extrinsics_publisher import settings as publisher_settings
 from hyperfit_ros.nodes.landmark import settings as landmark_settings
 from hyperfit_ros.nodes.lidar_calibration import settings as lidar_settings
 from hyperfit_ros.nodes.mag_calibration import settings as mag_settings
@@ -20,7 +21,14 @@ from hyperfit_ros.settings import markdown_table
 
 ROOT = Path(__file__).parents[1]
 MANUAL = '\n'.join(page.read_text(encoding='utf-8') for page in ROOT.glob('docs/*.md'))
-NODES = tracker_settings, mag_settings, lidar_settings, sim_settings, landmark_settings
+NODES = (
+    tracker_settings,
+    mag_settings,
+    lidar_settings,
+    sim_settings,
+    landmark_settings,
+    publisher_settings,
+)
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from hyperfit_ros.errors import advice_for
+
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
@@ -21,7 +23,8 @@ _PICTURE_SUFFIXES = ('.png', '.svg', '.pdf', '.jpg', '.jpeg')
 
 
 class Command(click.Command):
-    """A command whose `multiple` options take a varying number of values.
+    """A command whose `multiple` options take a varying number of values, and which names a
+    library that it lacks.
 
     `--topics a b` is read as `--topics a --topics b`.
     """
@@ -42,6 +45,12 @@ class Command(click.Command):
             spread.append(word)
         return super().parse_args(ctx, spread)
 
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except ModuleNotFoundError as error:
+            raise click.ClickException(f'this command {advice_for(error)}') from error
+
 
 def _is_number(word: str) -> bool:
     try:
@@ -54,7 +63,8 @@ def _is_number(word: str) -> bool:
 def _is_input(word: str) -> bool:
     """Whether a word after a list of topics or columns is the file or bag instead."""
     path = Path(word)
-    return path.is_file() or any(any(path.glob(f'*.{kind}')) for kind in ('mcap', 'db3', 'zstd'))
+    parts = '*.mcap', '*.db3', '*.zstd', '*/*[0-9]*.*'  # the last is a folder of sensors' files
+    return path.is_file() or any(any(path.glob(part)) for part in parts)
 
 
 def _to_picture(ctx: click.Context, param: click.Parameter, path: Path | None) -> Path | None:

@@ -12,7 +12,18 @@ from hyperfit_ros import __version__
 from hyperfit_ros.errors import FitError, InputError
 from hyperfit_ros.interrupts import handling_ctrl_c
 
-COMMANDS = ('demo', 'fit', 'find', 'track', 'intrinsics', 'mag', 'extrinsics', 'register', 'locate')
+COMMANDS = (
+    'demo',
+    'fit',
+    'find',
+    'track',
+    'intrinsics',
+    'mag',
+    'extrinsics',
+    'check',
+    'register',
+    'locate',
+)
 """Each is the `command` of the module of that name, which imports NumPy only when it runs."""
 
 

@@ -11,16 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 from hyperfit_ros.errors import InputError
 from hyperfit_ros.io.damage import DamageLog
-from hyperfit_ros.io.memory import keep_freed_memory
 
 if TYPE_CHECKING:
     from rosbags.interfaces import Connection
     from rosbags.typesys.store import Typestore
 
-    from hyperfit_ros.io.cloud import Cloud
-
-POINT_CLOUD = 'sensor_msgs/msg/PointCloud2'
 Messages = Generator[tuple[str, Any], None, None]
+
+_SUFFIXES = ('.bag', '.mcap', '.db3', '.zstd')
 
 _log = logging.getLogger(__name__)
 
@@ -28,7 +26,7 @@ _log = logging.getLogger(__name__)
 def is_bag(path: str | Path) -> bool:
     """Whether the path names a bag rather than a point file or a text log."""
     path = Path(path)
-    return path.is_dir() or path.suffix.lower() in ('.bag', '.mcap', '.db3') or _is_metadata(path)
+    return path.is_dir() or path.suffix.lower() in _SUFFIXES or _is_metadata(path)
 
 
 def _is_metadata(path: Path) -> bool:
@@ -93,18 +91,6 @@ class Bag:
     def contents(self) -> str:
         return ', '.join(f'{name} ({kind})' for name, kind in sorted(self.topics.items()))
 
-    def cloud_topic(self, topic: str | None) -> str:
-        """`choose` among the PointCloud2 topics."""
-        candidates = [name for name, kind in self.topics.items() if kind == POINT_CLOUD]
-        return self.choose(topic, candidates, 'PointCloud2')
-
-    def clouds(self, topics: Collection[str]) -> Iterator[tuple[str, Cloud]]:
-        """Like `messages`, with each PointCloud2 viewed as arrays."""
-        from hyperfit_ros.io.cloud import view_cloud
-
-        keep_freed_memory()
-        return self.messages(topics, view_cloud)
-
     def messages(
         self, topics: Collection[str], convert: Callable[[Any], Any] = lambda message: message
     ) -> Messages:
@@ -137,11 +123,15 @@ class Bag:
             return next(messages)[1]
 
     def _deserializer(self, connection: Connection) -> Callable[[bytes], Any]:
+        from hyperfit_ros.io.bag_storage import unpacked
+
         store = self._store(connection.msgtype)
         is_ros1 = self.path.suffix.lower() == '.bag' and self.path.is_file()
         deserialize = store.deserialize_ros1 if is_ros1 else store.deserialize_cdr
         # Slices of a memoryview are not copies.
-        return lambda data: deserialize(memoryview(data), connection.msgtype)
+        return lambda data: deserialize(
+            memoryview(data if is_ros1 else unpacked(data)), connection.msgtype
+        )
 
     def _records(self, topics: Collection[str]) -> Iterator[tuple[Connection, bytes]]:
         count = 0

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
-from hyperfit_ros.errors import InputError
+from hyperfit_ros.errors import InputError, advice_for
 from hyperfit_ros.limits import MAX_FILE_BYTES
 
 
@@ -36,8 +36,7 @@ def reading_as(path: Path, kind: str) -> Iterator[None]:
             warnings.simplefilter('ignore')
             yield
     except ModuleNotFoundError as error:
-        package = str(error.name).partition('.')[0].replace('_', '-')
-        raise InputError(f'reading {path} needs `pip install {package}`') from error
+        raise InputError(f'reading {path} {advice_for(error)}') from error
     except Exception as error:  # on damaged bytes the libraries raise whatever they run into
         cause = ' '.join(str(error).split())[:200] or type(error).__name__
         raise InputError(f'cannot read {path} as {kind}: {cause}') from error

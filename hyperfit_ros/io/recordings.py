@@ -80,12 +80,16 @@ class Recording(ABC):
         """Whether a sensor needs OpenCV, which this tells without it."""
 
 
+def is_folder_of_files(path: Path) -> bool:
+    return path.is_dir() and not any(any(path.glob(part)) for part in _BAG_PARTS)
+
+
 @contextmanager
 def open_recording(path: str | Path) -> Iterator[Recording]:
     """Open a ROS 1 or ROS 2 bag, a folder of sensors' folders, or one sensor's folder."""
     path = Path(path)
     keep_freed_memory()
-    if path.is_dir() and not any(any(path.glob(part)) for part in _BAG_PARTS):
+    if is_folder_of_files(path):
         yield _FolderRecording(path)
     else:
         with Bag(path) as bag:

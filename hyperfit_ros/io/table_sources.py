@@ -89,6 +89,8 @@ def _encoding(path: Path, head: bytes) -> str:
     for start, kind in _FOREIGN.items():
         if head.startswith(start):
             raise InputError(f'{path} is not a table: it is {kind}')
+    if head.isascii() and b'\0' not in head:  # rosdep cannot install the library below
+        return 'utf-8'
     with reading_as(path, 'text'):
         from charset_normalizer import from_bytes
 

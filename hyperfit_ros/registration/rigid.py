@@ -45,9 +45,8 @@ class Pose:
 
     def of_frame(self, T_source_frame: np.ndarray) -> Pose:
         """Return the pose of another frame, which is fixed to the source frame."""
-        lever = np.eye(6)
-        lever[:3, 3:] = -cross_matrices(self.rotation @ T_source_frame[:3, 3])
-        return Pose(self.matrix @ T_source_frame, lever @ self.covariance @ lever.T)
+        lever = self.rotation @ T_source_frame[:3, 3]
+        return Pose(self.matrix @ T_source_frame, carried(self.covariance, lever, np.eye(3)))
 
     def as_dict(self) -> dict[str, np.ndarray]:
         return {key: getattr(self, key) for key in ('translation', 'quaternion', 'covariance')}
@@ -89,6 +88,14 @@ def displacements(points: np.ndarray) -> np.ndarray:
     jacobians = np.empty((len(points), 3, 6))
     jacobians[:, :, :3], jacobians[:, :, 3:] = np.eye(3), cross_matrices(-points)
     return jacobians
+
+
+def carried(covariance: np.ndarray, lever: np.ndarray, rotation: np.ndarray) -> np.ndarray:
+    """Return a pose's 6x6 covariance at a point `lever` away, along axes that `rotation` turns."""
+    slopes = np.zeros((6, 6))
+    slopes[:3, :3] = slopes[3:, 3:] = rotation
+    slopes[:3, 3:] = -rotation @ cross_matrices(lever)
+    return slopes @ covariance @ slopes.T
 
 
 def block_diagonal(blocks: np.ndarray) -> np.ndarray:

@@ -2,10 +2,12 @@ import sqlite3
 
 import numpy as np
 import pytest
+import zstandard
 
 from hyperfit_ros import InputError
 from hyperfit_ros.io.bags import Bag, is_bag
 from hyperfit_ros.io.layouts import plain_message
+from hyperfit_ros.io.recordings import read_clouds
 from test.io.bag_writing import STORAGES, header, type_store, write_bag
 
 
@@ -16,8 +18,7 @@ def clouds(count, topic='/points', first=0, size=50):
 
 
 def stamps(path):
-    with Bag(path) as bag:
-        return [cloud.stamp - 100 for _, cloud in bag.clouds([bag.cloud_topic(None)])]
+    return [cloud.stamp - 100 for _, cloud in read_clouds(path)]
 
 
 def cut(path, share):
@@ -29,8 +30,7 @@ def cut(path, share):
 def test_clouds_come_with_header_stamps_and_point_times(tmp_path, storage):
     path = write_bag(tmp_path / 'run', clouds(3), storage)
     assert is_bag(path)
-    with Bag(path) as bag:
-        read = list(bag.clouds([bag.cloud_topic('points')]))
+    read = list(read_clouds(path, 'points'))
     assert [(topic, cloud.stamp) for topic, cloud in read] == [
         ('/points', 100 + i) for i in range(3)
     ]
@@ -90,11 +90,11 @@ def test_a_damaged_cloud_is_left_out_and_only_damaged_ones_are_an_error(tmp_path
 
 
 def test_an_unclear_topic_lists_the_candidates(tmp_path):
-    with Bag(write_bag(tmp_path / 'run', [*clouds(1, '/a'), *clouds(1, '/b')])) as bag:
-        for topic in (None, '/c'):
-            with pytest.raises(InputError, match=': /a, /b'):
-                bag.cloud_topic(topic)
-        assert [topic for topic, _ in bag.clouds(['/b'])] == ['/b']
+    path = write_bag(tmp_path / 'run', [*clouds(1, '/a'), *clouds(1, '/b')])
+    for topic in (None, '/c'):
+        with pytest.raises(InputError, match=': /a, /b'):
+            next(read_clouds(path, topic))
+    assert [topic for topic, _ in read_clouds(path, '/b')] == ['/b']
 
 
 def test_a_bag_without_clouds_says_what_it_has(tmp_path):
@@ -103,7 +103,7 @@ def test_a_bag_without_clouds_says_what_it_has(tmp_path):
     with Bag(write_bag(tmp_path / 'run', [('/heat', message)])) as bag:
         assert bag.fields(kind) == {'header': 'std_msgs/msg/Header'}
         with pytest.raises(InputError, match='/heat .*Temperature'):
-            bag.cloud_topic(None)
+            stamps(tmp_path / 'run')
 
 
 @pytest.mark.parametrize('name', ['absent', '.', 'notes.txt'])
@@ -111,3 +111,38 @@ def test_other_paths_are_refused(tmp_path, name):
     (tmp_path / 'notes.txt').write_text('hello')
     with pytest.raises(InputError, match='not exist|not a (readable )?bag'):
         Bag(tmp_path / name)
+
+
+@pytest.mark.parametrize('storage', ['mcap', 'sqlite3'])
+def test_a_compressed_file_is_read_with_or_without_metadata_and_alone(tmp_path, storage):
+    path = write_bag(tmp_path / 'run', clouds(3), storage)
+    (plain,) = (file for file in path.iterdir() if file.suffix != '.yaml')
+    packed = plain.with_name(plain.name + '.zstd')
+    packed.write_bytes(zstandard.compress(plain.read_bytes()))
+    plain.unlink()
+    assert stamps(path) == [0, 1, 2]
+    (path / 'metadata.yaml').unlink()
+    assert is_bag(packed) and stamps(path) == stamps(packed) == [0, 1, 2]
+
+
+def test_messages_that_were_compressed_one_by_one_are_read(tmp_path):
+    path = write_bag(tmp_path / 'run', clouds(3), 'sqlite3')
+    with sqlite3.connect(next(path.glob('*.db3'))) as database:
+        database.create_function('packed', 1, zstandard.compress)
+        database.execute('UPDATE messages SET data = packed(data)')
+    assert stamps(path) == [0, 1, 2]
+
+
+@pytest.mark.parametrize('encoding', ['', 'unknown'])
+def test_another_topics_odd_definition_or_qos_does_no_harm(tmp_path, encoding):
+    kind = 'sensor_msgs/msg/Temperature'
+    heat = '/heat', type_store('mcap').types[kind](header('mcap', 1, 0, ''), 20.0, 0.0)
+    path = write_bag(tmp_path / 'run', [heat, *clouds(3)], 'sqlite3')
+    with sqlite3.connect(next(path.glob('*.db3'))) as database:
+        change = 'UPDATE message_definitions SET encoding = ? WHERE topic_type = ?'
+        database.execute(change, (encoding, kind))
+    metadata = (path / 'metadata.yaml').read_text()
+    assert 'offered_qos_profiles: ' in metadata
+    other = metadata.replace('offered_qos_profiles: ', "offered_qos_profiles: '- depth: 5'  # ")
+    (path / 'metadata.yaml').write_text(other)
+    assert stamps(path) == [0, 1, 2]

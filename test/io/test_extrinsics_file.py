@@ -32,9 +32,9 @@ def test_a_new_result_comes_back_from_its_file(tmp_path):
     extrinsics_file.save(tmp_path / 'e.yaml', result)
     loaded = extrinsics_file.load(tmp_path / 'e.yaml')
     assert loaded.describe() == result.describe()
-    assert calibration_file.plain(extrinsics_file.as_document(loaded)) == calibration_file.load(
-        tmp_path / 'e.yaml', extrinsics_file.KIND
-    )
+    written = calibration_file.load(tmp_path / 'e.yaml', extrinsics_file.KIND)
+    assert written.pop('saved')['date']
+    assert calibration_file.plain(extrinsics_file.as_document(loaded)) == written
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ import numpy as np
 from hyperfit_ros.calibration.extrinsics import observability
 from hyperfit_ros.calibration.extrinsics.sightings import Sightings
 from hyperfit_ros.errors import FitError
+from hyperfit_ros.registration.rigid import align
 
 GATE = 0.06
 """Metres. Two precise sensors that put the ball further apart than this saw different things."""
@@ -210,9 +211,7 @@ class _Pair:
         shares = (weights / weights.sum(axis=1, keepdims=True))[..., None]
         source, target = (shares * sources).sum(axis=1), (shares * targets).sum(axis=1)
         spokes, other_spokes = sources - source[:, None], targets - target[:, None]
-        left, _, right = np.linalg.svd((shares * other_spokes).transpose(0, 2, 1) @ spokes)
-        left[:, :, 2] *= np.linalg.det(left @ right)[:, None]
-        rotations, scales = left @ right, np.ones(len(sources))
+        rotations, scales = align(sources, targets, weights)[0], np.ones(len(sources))
         if self._is_scaled:
             sizes = [
                 np.sum(shares * each**2, axis=(1, 2)) + 1e-12 for each in (other_spokes, spokes)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 import warnings
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -34,6 +35,8 @@ class CalibratedPose:
     """The same in a camera's picture."""
     time_unit: str = 's'
     """Of `time_offset` and its variance: 's', or 'frames' for files that a counter numbers."""
+    joint: dict[str, Any] | None = None
+    """The robot's joint that puts the sensor here, as `io/joints.py` describes it."""
 
     @property
     def matrix(self) -> np.ndarray:
@@ -46,9 +49,7 @@ class CalibratedPose:
     @property
     def rpy(self) -> np.ndarray:
         """Roll, pitch and yaw about fixed axes, as in URDF."""
-        with warnings.catch_warnings():  # pointing straight up or down, any split is right
-            warnings.simplefilter('ignore')
-            return Rotation.from_quat(self.quaternion).as_euler('xyz')
+        return _rpy(self.matrix)
 
     @property
     def static_transform_publisher(self) -> str:
@@ -60,8 +61,7 @@ class CalibratedPose:
 
     @property
     def urdf_origin(self) -> str:
-        xyz, rpy = (' '.join(f'{v:.7f}' for v in part) for part in (self.translation, self.rpy))
-        return f'<origin xyz="{xyz}" rpy="{rpy}"/>'
+        return urdf_origin(self.matrix)
 
     def difference(self, matrix: np.ndarray, time_offset: float) -> np.ndarray:
         """Return how far this is from another pose and offset, in the order of `covariance`."""
@@ -175,6 +175,8 @@ class Extrinsics:
     unplaced: dict[str, str] = field(default_factory=dict)
     """Why each of the other sensors has no pose."""
     guidance: Guidance | None = None
+    saved: dict[str, str] | None = None
+    """Of a result that was loaded: its `date`, `source` and `package_version`."""
     residuals: dict[str, Residuals] = field(default_factory=dict)
     """For plots. They are not saved."""
 
@@ -187,7 +189,14 @@ class Extrinsics:
         lines = []
         for name, pose in self.poses.items():
             lines.append(f'{name} in the frame of {self.reference}:')
-            details = [*pose.describe(), pose.static_transform_publisher, pose.urdf_origin]
+            details = [
+                *pose.describe(),
+                *(
+                    _joint_lines(pose.joint)
+                    if pose.joint
+                    else (pose.static_transform_publisher, pose.urdf_origin)
+                ),
+            ]
             lines += [f'  {line}' for line in details]
         lines += [f'{name} could not be placed: {why}' for name, why in self.unplaced.items()]
         nominal = f', nominal {1e3 * self.nominal_radius:.1f} mm' if self.nominal_radius else ''
@@ -199,6 +208,32 @@ class Extrinsics:
         if self.guidance:
             lines.append(f'To improve it, {self.guidance.text}.')
         return '\n'.join([*lines, *(f'Warning: {warning}' for warning in self.warnings)])
+
+
+def origin_of(matrix: np.ndarray) -> dict[str, str]:
+    """Return a pose as the attributes of a URDF origin."""
+    parts = {'xyz': matrix[:3, 3], 'rpy': _rpy(matrix)}
+    return {name: ' '.join(f'{value:.7f}' for value in part) for name, part in parts.items()}
+
+
+def urdf_origin(matrix: np.ndarray) -> str:
+    return '<origin xyz="{xyz}" rpy="{rpy}"/>'.format(**origin_of(matrix))
+
+
+def _rpy(matrix: np.ndarray) -> np.ndarray:
+    with warnings.catch_warnings():  # pointing straight up or down, any split is right
+        warnings.simplefilter('ignore')
+        return Rotation.from_matrix(matrix[:3, :3]).as_euler('xyz')
+
+
+def _joint_lines(joint: dict[str, Any]) -> list[str]:
+    name = f" '{joint['name']}'" if joint['name'] else ''
+    change = '{millimetres:.1f} mm and {degrees:.3f} deg, or {deviations:.1f} deviations'
+    return [
+        f"the joint{name} from '{joint['parent']}' to '{joint['child']}' changes by "
+        + change.format(**joint['change']),
+        joint['urdf_origin'],
+    ]
 
 
 def _lengths(distance: float, pixels: float | None) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -76,17 +77,23 @@ def launch_node(
             *(Node(package=PACKAGE, executable=e, parameters=clock, **common) for e in companions),
         ]
         if _RVIZ.parse(given['rviz']):
-            frame = ['-f', given['frame']] if given.get('frame') else []
-            outputs = [
-                (f'{node_name}/{t}', f'{given["node_name"]}/{t}') for t in ('markers', 'inliers')
-            ]
+            if not shutil.which('rviz2'):
+                raise ValueError('rviz:=true needs the package rviz2')
+            if not Path(shared_file('config', f'{config}.rviz')).is_file():
+                raise ValueError(f'{executable} has nothing to show in RViz')
+            own = given['node_name']
+            shown = [(f'{node_name}/{t}', f'{own}/{t}') for t in ('markers', 'inliers')]
+            shown.append(('markers', f'{own}/markers'))
+            if given.get('topics'):  # the Scan display shows the first
+                first = settings['topics'].parse(given['topics'])[0]
+                shown.append(('points', given.get(first, first)))
             nodes.append(
                 Node(
-                    package='rviz2',
-                    executable='rviz2',
-                    arguments=['-d', shared_file('config', f'{config}.rviz'), *frame],
+                    package=PACKAGE,
+                    executable='viewer_node',
+                    arguments=['-d', shared_file('config', f'{config}.rviz')],
                     parameters=clock,
-                    remappings=remappings + outputs,
+                    remappings=shown + remappings,
                     **common,
                 )
             )

@@ -33,6 +33,10 @@ _PROFILE_ADVICE = (
 )
 
 
+def _type_name(kind: type) -> str:
+    return f'{kind.__module__.split(".")[0]}/msg/{kind.__name__}'
+
+
 class Input:
     """One subscribed topic. An InputError from `callback` refuses that message alone."""
 
@@ -48,7 +52,8 @@ class Input:
         depth: int = 10,
     ) -> None:
         self._node, self._kind, self._name, self._callback = node, kind, topic, callback
-        self._type_name = f'{kind.__module__.split(".")[0]}/msg/{kind.__name__}'
+        self.alternatives: tuple[type, ...] = ()
+        """Other types, to which it changes if that is what the topic carries."""
         self._automatic, self._depth = reliability == 'auto', depth
         self._best_effort = reliability == 'best_effort'
         try:
@@ -91,17 +96,20 @@ class Input:
         return [
             info.qos_profile.reliability == ReliabilityPolicy.BEST_EFFORT
             for info in self._publishers
-            if info.topic_type == self._type_name
+            if info.topic_type == _type_name(self._kind)
         ]
 
     def _match_publishers(self) -> None:
         # A reliable reader hears no best-effort writer, and a best-effort one loses large clouds.
         self._publishers = self._node.get_publishers_info_by_topic(self.topic)
+        carried, kind = {info.topic_type for info in self._publishers}, self._kind
+        self._kind = next((k for k in (kind, *self.alternatives) if _type_name(k) in carried), kind)
         offers = self._offers_best_effort()
+        best_effort = any(offers) if self._automatic else self._best_effort
         if not offers:
             self._publisher_since = time.monotonic()
-        elif self._automatic and any(offers) != self._best_effort:
-            self._best_effort = any(offers)
+        elif (best_effort, self._kind) != (self._best_effort, kind):
+            self._best_effort = best_effort
             self._node.destroy_subscription(self._subscription)
             self._subscription = self._subscribe()
 
@@ -123,7 +131,10 @@ class Input:
             return WARN, f'no publisher on {self.topic}'
         if not offers:
             found = self._publishers[0].topic_type
-            return ERROR, f'wrong message type: {self.topic} carries {found}, not {self._type_name}'
+            return (
+                ERROR,
+                f'wrong message type: {self.topic} carries {found}, not {_type_name(self._kind)}',
+            )
         if all(offers) and not self._best_effort:
             return (
                 ERROR,

@@ -11,8 +11,8 @@ from rclpy.node import Node
 from std_msgs.msg import Header
 
 from hyperfit_ros.nodes.common.endpoints import steady_timer
+from hyperfit_ros.nodes.common.frames import Frames, MissingTransform
 from hyperfit_ros.nodes.common.messages import point, quaternion, seconds
-from hyperfit_ros.nodes.tracker.frames import Frames, MissingTransform
 
 _SURVEY_PERIOD = 1.0
 """Seconds between looks at the tree. Nothing is broadcast before the first."""

@@ -11,6 +11,8 @@ import numpy as np
 from geometry_msgs.msg import PoseWithCovarianceStamped
 from std_msgs.msg import Header
 
+from hyperfit_ros.nodes.common import frames
+from hyperfit_ros.nodes.common.cloud_feed import CloudFeed, PendingCloud
 from hyperfit_ros.nodes.common.diagnostics import ERROR, OK, WARN, Diagnostics, Status
 from hyperfit_ros.nodes.common.endpoints import publisher, steady_timer, trigger
 from hyperfit_ros.nodes.common.markers import MarkerPublisher
@@ -21,8 +23,6 @@ from hyperfit_ros.nodes.common.subscriptions import SILENCE
 from hyperfit_ros.nodes.landmark.drawing import draw
 from hyperfit_ros.nodes.landmark.map_frame import MapFrames
 from hyperfit_ros.nodes.landmark.settings import SETTINGS
-from hyperfit_ros.nodes.tracker import frames
-from hyperfit_ros.nodes.tracker.cloud_feed import CloudFeed, PendingCloud
 from hyperfit_ros.registration import Localizer, Location, Pose
 from hyperfit_ros.warmup import warm_up
 

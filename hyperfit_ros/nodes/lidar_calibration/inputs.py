@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import sensor_msgs.msg
 from rclpy.exceptions import InvalidTopicNameException
 from rclpy.node import Node
 from rclpy.validate_topic_name import validate_topic_name
 
-from hyperfit_ros.errors import InputError
 from hyperfit_ros.io import readings
 from hyperfit_ros.nodes.common.diagnostics import ERROR, WARN, Status
 from hyperfit_ros.nodes.common.endpoints import steady_timer
+from hyperfit_ros.nodes.common.intrinsics import Intrinsics
 from hyperfit_ros.nodes.common.subscriptions import CloudInput, Input
-
-if TYPE_CHECKING:
-    from hyperfit_ros.vision import Camera
 
 _QUEUE = 50  # messages. Every one counts here, and they wait while `~/save` solves.
 _POLL_PERIOD = 0.05  # s between looks for a first publisher, whose messages are lost until then
@@ -41,15 +38,17 @@ class SensorInput:
         self.topic: str = node.resolve_topic_name(topic)
         self.readings = 0
         """Messages that were not refused."""
-        self.obstacle = ''
-        """Why an image topic's messages cannot be used."""
         self._node, self._name, self._reliability = node, topic, reliability
         self._wanted, self._callback = wanted, callback
         self._type = ''
         self._inputs: list[Input] = []
-        self._camera: Camera | None = None
-        self._intrinsics: tuple[Any, ...] = ()
+        self._intrinsics: Intrinsics | None = None
         self._timer = steady_timer(node, _POLL_PERIOD, self._subscribe)
+
+    @property
+    def obstacle(self) -> str:
+        """Why an image topic's messages cannot be used."""
+        return self._intrinsics.obstacle if self._intrinsics else ''
 
     def statuses(self) -> Iterator[Status]:
         name = f'input {self.topic}'
@@ -73,29 +72,14 @@ class SensorInput:
             CloudInput(node, self._name, self._receive, reliability, _QUEUE, False, kind)
         ]
         if readings.MESSAGE_KINDS[self._type] == 'camera':
-            info = readings.info_topic(self.topic)
-            self.obstacle = f'{self.topic} has no intrinsics: no CameraInfo has come on {info}'
-            self._inputs.append(Input(node, sensor_msgs.msg.CameraInfo, info, self._receive_info))
-
-    def _receive_info(self, info: Any) -> None:
-        intrinsics = (*info.k, *info.d, *info.p, info.width, info.binning_x, info.roi)
-        if intrinsics == self._intrinsics:
-            return
-        try:
-            from hyperfit_ros.vision import Camera
-
-            self._camera = Camera.from_message(info, rectified=readings.is_rectified(self.topic))
-        except InputError as error:
-            self.obstacle = str(error)
-            raise
-        self._intrinsics, self.obstacle = intrinsics, ''
+            self._intrinsics = Intrinsics(node, self.topic)
+            self._inputs.append(self._intrinsics.input)
 
     def _receive(self, message: Any) -> None:
+        camera = self._intrinsics.for_image() if self._intrinsics else None
         if self.obstacle:
-            if self._inputs[0].received > _QUEUE // 5:  # the first may come before the CameraInfo
-                raise InputError(self.obstacle)
             return
         if self._wanted(self.topic, readings.stamp_of(message)):
             kind = readings.kind_of(self._type, message, self.topic)
-            self._callback(self.topic, kind, readings.read_message(kind, message, self._camera))
+            self._callback(self.topic, kind, readings.read_message(kind, message, camera))
         self.readings += 1

@@ -9,12 +9,14 @@ import numpy as np
 from std_msgs.msg import Header
 
 from hyperfit_ros.calibration.extrinsics import Extrinsics, Sightings, calibrate_extrinsics
+from hyperfit_ros.calibration.extrinsics.check import Verdict, check_extrinsics, tree_record
 from hyperfit_ros.calibration.extrinsics.observability import deviations
 from hyperfit_ros.calibration.extrinsics.session import ExtrinsicsSession
 from hyperfit_ros.errors import FitError
 from hyperfit_ros.io import extrinsics_file
+from hyperfit_ros.io.joints import with_joints
 from hyperfit_ros.io.readings import Reading, add_reading
-from hyperfit_ros.nodes.common.diagnostics import OK, WARN, Diagnostics, Status
+from hyperfit_ros.nodes.common.diagnostics import ERROR, OK, WARN, Diagnostics, Status
 from hyperfit_ros.nodes.common.endpoints import steady_timer, trigger
 from hyperfit_ros.nodes.common.markers import MarkerPublisher
 from hyperfit_ros.nodes.common.parameters import ConfigurableNode, Parameters
@@ -22,6 +24,7 @@ from hyperfit_ros.nodes.common.runner import run
 from hyperfit_ros.nodes.common.storage import calibration_path
 from hyperfit_ros.nodes.lidar_calibration import drawing
 from hyperfit_ros.nodes.lidar_calibration.inputs import SensorInput
+from hyperfit_ros.nodes.lidar_calibration.live_tree import LiveTree
 from hyperfit_ros.nodes.lidar_calibration.settings import SETTINGS
 from hyperfit_ros.nodes.lidar_calibration.solver import BackgroundSolver
 from hyperfit_ros.warmup import warm_up
@@ -54,6 +57,7 @@ class LidarCalibrationNode(ConfigurableNode):
             for topic in topics
         ]
         self._topics = [source.topic for source in self._inputs]
+        self._tree = LiveTree(self)
         self._restart()
         self._markers = MarkerPublisher(self)
         Diagnostics(self, self._statuses)
@@ -70,6 +74,7 @@ class LidarCalibrationNode(ConfigurableNode):
     def _restart(self) -> str:
         self._session = ExtrinsicsSession(self._topics, self._radius)
         self._result: Extrinsics | None = None
+        self._verdicts: dict[str, Verdict] = {}
         self._progress = 'collecting'
         self._seen: dict[str, Sightings] = {}
         self._fresh = False
@@ -80,8 +85,17 @@ class LidarCalibrationNode(ConfigurableNode):
 
     def _save(self) -> str:
         result = calibrate_extrinsics(self._sightings(), self._session.nominal_radius)
-        extrinsics_file.save(self._path, result)
+        result = self._against_tf(result)
+        extrinsics_file.save(self._path, result, ', '.join(self._topics))
         return f'Saved {self._path}\n{result.describe()}'
+
+    def _against_tf(self, result: Extrinsics) -> Extrinsics:
+        """Check the robot's TF against a result, and name the joints that would correct it."""
+        tree = self._tree.copy()
+        if not tree.edges:
+            return result
+        self._verdicts = check_extrinsics(result, tree_record(tree.pose))
+        return with_joints(result, tree)
 
     def _wants(self, topic: str, stamp: float) -> bool:
         return self._session.wants(topic, stamp)
@@ -117,7 +131,7 @@ class LidarCalibrationNode(ConfigurableNode):
         verdict = 'good enough, call ~/save' if good else 'usable, and a wider path improves it'
         if outcome.unplaced:
             verdict = f'{", ".join(outcome.unplaced)} not placed yet; the others'
-        self._result = outcome
+        self._result = self._against_tf(outcome)
         self._progress = f'{verdict}: +- {1e3 * shift:.1f} mm, +- {np.degrees(turn):.3f} deg'
         if outcome.guidance and not good:
             advice = f'Next, {outcome.guidance.text}.'
@@ -131,6 +145,9 @@ class LidarCalibrationNode(ConfigurableNode):
             yield Status('sensor check', WARN, ' '.join(result.warnings))
         for topic, reason in result.unplaced.items() if result else ():
             yield Status(f'pose of {topic}', WARN, reason)
+        for topic, verdict in self._verdicts.items() if result else ():
+            level = {'holds': OK, 'unknown': WARN, 'moved': ERROR}[verdict.verdict]
+            yield Status(f'TF of {topic}', level, f'{verdict.verdict}: {verdict.reason}')
         for source in self._inputs:
             yield from source.statuses()
             recorder = self._session.recorders.get(source.topic)
@@ -147,6 +164,9 @@ def _values(result: Extrinsics) -> dict[str, Any]:
     values: dict[str, Any] = {'radius': result.radius}
     for name, pose in result.poses.items():
         values[f'{name} origin'] = pose.urdf_origin
+        if joint := pose.joint:
+            values[f'{name} joint'] = f'{joint["parent"]} to {joint["child"]}'
+            values[f'{name} joint origin'] = joint['urdf_origin']
         values[f'{name} time_offset'] = (
             'unobserved' if pose.time_offset is None else f'{pose.time_offset:.6f}'
         )

@@ -32,7 +32,7 @@ SETTINGS = (
     Setting(
         'topics',
         str,
-        'Point cloud topics. All feed the same tracks.',
+        'Topics of point clouds or depth images. All feed the same tracks.',
         default=['points'],
         length=ANY_LENGTH,
     ),

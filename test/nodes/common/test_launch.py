@@ -9,6 +9,7 @@ from geometry_msgs.msg import PoseWithCovarianceStamped
 from rcl_interfaces.msg import Parameter as ParameterMessage
 from rcl_interfaces.srv import GetParameters
 from rclpy.parameter import Parameter
+from sensor_msgs.msg import MagneticField
 
 from test.nodes.harness import ROOT
 
@@ -46,9 +47,10 @@ def installed(tmp_path, monkeypatch):
     programs.mkdir(parents=True)
     for module in (ROOT / 'hyperfit_ros' / 'nodes').glob('*/node.py'):
         name = module.parent.name
-        script = f'#!{sys.executable}\nfrom hyperfit_ros.nodes.{name}.node import main\nmain()\n'
-        (programs / f'{name}_node').write_text(script)
-        (programs / f'{name}_node').chmod(0o755)
+        name += '' if name == 'extrinsics_publisher' else '_node'
+        script = f'#!{sys.executable}\nfrom hyperfit_ros.nodes.launcher import main\nmain()\n'
+        (programs / name).write_text(script)
+        (programs / name).chmod(0o755)
     monkeypatch.setenv('AMENT_PREFIX_PATH', str(prefix), prepend=os.pathsep)
 
 
@@ -109,3 +111,29 @@ def test_bad_argument_stops_the_launch_with_the_reason(ros, argument, message):
     process = launch(ros, 'hyperfit_ros', 'tracker.launch.py', argument)
     assert process.popen.wait(60) != 0
     assert message in process.log
+
+
+def test_rviz_starts_in_the_frame_of_the_data(ros, tmp_path, monkeypatch):
+    (tmp_path / 'rviz2').write_text('#!/bin/sh\necho "rviz2 got $@"\n')
+    (tmp_path / 'rviz2').chmod(0o755)
+    monkeypatch.setenv('PATH', str(tmp_path), prepend=os.pathsep)
+    process = launch(ros, 'hyperfit_ros', 'mag_calibration.launch.py', 'rviz:=true', 'mag:=/field')
+    publisher, message = ros.publisher(MagneticField, '/field'), MagneticField()
+    message.header.frame_id, message.magnetic_field.x = 'compass_link', 4e-5
+    ros.wait(lambda: publisher.publish(message) or 'rviz2 got' in process.log)
+    assert 'rviz2 got -f compass_link -d ' in process.log
+
+
+@pytest.mark.skipif(bool(shutil.which('rviz2')), reason='needs a machine without RViz')
+def test_without_rviz_no_node_is_started(ros):
+    process = launch(ros, 'hyperfit_ros', 'tracker.launch.py', 'rviz:=true')
+    assert process.popen.wait(60) != 0
+    assert 'needs the package rviz2' in process.log and 'process started' not in process.log
+
+
+def test_the_landmark_file_passes_on_the_map_and_the_topic(ros):
+    (ros.folder / 'my map.csv').write_text('name,x,y,z\na,0,0,0\nb,1,2,0\nc,4,0,0\n')
+    arguments = f'map_file:={ros.folder / "my map.csv"}', 'radius:=0.15', 'points:=/front'
+    process = launch(ros, 'hyperfit_ros', 'landmark.launch.py', *arguments)
+    ros.status('no publisher on /front', 'hyperfit_landmark')
+    assert 'the map has 3 spheres' in process.log and 'unknown parameter' not in process.log

@@ -2,8 +2,8 @@ import pytest
 from geometry_msgs.msg import Vector3Stamped
 
 from hyperfit_ros import simulation as sim
+from hyperfit_ros.nodes.common import frames
 from hyperfit_ros.nodes.common.diagnostics import WARN
-from hyperfit_ros.nodes.tracker import frames
 from hyperfit_ros.nodes.tracker.node import TrackerNode
 from test.nodes.harness import ROOT
 from test.nodes.tracker.bench import CENTER, NODE, Bench, position

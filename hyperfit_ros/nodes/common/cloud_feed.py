@@ -6,20 +6,23 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
+from typing import cast
 
 import numpy as np
 from rclpy.node import Node
-from sensor_msgs.msg import PointCloud2
+from sensor_msgs.msg import Image, PointCloud2
 from std_msgs.msg import Header
 
 from hyperfit_ros.errors import InputError
+from hyperfit_ros.io import readings
 from hyperfit_ros.io.cloud import Cloud, view_cloud
 from hyperfit_ros.nodes.common.diagnostics import ERROR, OK, WARN, Status
 from hyperfit_ros.nodes.common.endpoints import steady_timer
+from hyperfit_ros.nodes.common.frames import Frames, MissingTransform
+from hyperfit_ros.nodes.common.intrinsics import Intrinsics
 from hyperfit_ros.nodes.common.parameters import Values
 from hyperfit_ros.nodes.common.subscriptions import SILENCE, CloudInput
-from hyperfit_ros.nodes.tracker.frames import Frames, MissingTransform
 from hyperfit_ros.sensors.poses import SensorPose
 from hyperfit_ros.tracking.stamps import LATE_LIMIT
 
@@ -72,6 +75,9 @@ class CloudFeed:
             CloudInput(node, topic, partial(self._receive, index), values['reliability'])
             for index, topic in enumerate(values['topics'])
         ]
+        for source in self._inputs:
+            source.alternatives = Image, PointCloud2
+        self._intrinsics = cache(partial(Intrinsics, node))
 
     def statuses(self) -> list[Status]:
         """Report on each topic, on TF and on time."""
@@ -85,8 +91,19 @@ class CloudFeed:
         inputs = [source.status() for source in self._inputs]
         return [*inputs, Status('frames and time', level, message, counts)]
 
-    def _receive(self, index: int, message: PointCloud2) -> None:
-        source, cloud = self._inputs[index], view_cloud(message)
+    def _read(self, topic: str, message: PointCloud2 | Image) -> Cloud | None:
+        """Return None for a depth image whose intrinsics may yet come."""
+        if not isinstance(message, Image):
+            return view_cloud(message)
+        if readings.kind_of('sensor_msgs/msg/Image', message, topic) != 'depth':
+            raise InputError(f'expected a depth image, got the encoding {message.encoding!r}')
+        camera = self._intrinsics(topic).for_image()
+        return cast(Cloud, readings.read_message('depth', message, camera)) if camera else None
+
+    def _receive(self, index: int, message: PointCloud2 | Image) -> None:
+        source = self._inputs[index]
+        if (cloud := self._read(source.topic, message)) is None:
+            return
         frame = self._values['frame'] or cloud.frame_id
         jumped = cloud.stamp < self._newest - LATE_LIMIT
         if not _has_points(cloud.points):

@@ -1,0 +1,1 @@
+"""A saved rig calibration as static TF."""

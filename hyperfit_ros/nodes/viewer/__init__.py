@@ -1,0 +1,1 @@
+"""RViz, started in the frame of the data."""
