@@ -34,6 +34,7 @@ _MONITOR_STAMP = re.compile(
     )[ ]*""",
     re.VERBOSE,
 )
+_TERMINAL_CODE = re.compile(r'\x1b\[[\d;?]*[A-Za-z]')
 _FOREIGN = {
     b'<': 'an XML file, such as VTK or a web page',
     b'PK\x03\x04': 'a ZIP archive or an office document; a spreadsheet must be .xlsx',
@@ -67,8 +68,9 @@ def lines_of(path: Path) -> Iterator[Iterator[str]]:
             _check_size(head, file)
             file.seek(0)
         text = stack.enter_context(io.TextIOWrapper(file, _encoding(path, head), 'replace'))
-        first = [text.readline().lstrip('\ufeff'), *islice(text, _SPARE_LINES)]
-        yield _as_rows(path, first, chain(first, text))
+        lines = map(_without_colours, text)
+        first = [next(lines, '').lstrip('\ufeff'), *islice(lines, _SPARE_LINES)]
+        yield _as_rows(path, first, chain(first, lines))
 
 
 def _check_size(head: bytes, file: Any) -> None:
@@ -96,6 +98,10 @@ def _encoding(path: Path, head: bytes) -> str:
 
         match: Any = from_bytes(head, cp_isolation=_ENCODINGS, threshold=float('inf')).best()
         return match.encoding
+
+
+def _without_colours(line: str) -> str:
+    return _TERMINAL_CODE.sub('', line) if '\x1b' in line else line
 
 
 def _as_rows(path: Path, first: list[str], lines: Iterator[str]) -> Iterator[str]:

@@ -166,7 +166,16 @@ def test_time_gyro_and_current_come_in_si_units(
     np.testing.assert_allclose(log.amperes, 9 + TIME)
 
 
-@pytest.mark.parametrize('form', ['{},{{}},{{}},{{}}', '{}: {{}} {{}} {{}}', '{{}};{{}};{{}};{}'])
+@pytest.mark.parametrize(
+    'form',
+    [
+        '{},{{}},{{}},{{}}',
+        '{}: {{}} {{}} {{}}',
+        '{{}};{{}};{{}};{}',
+        '\x1b[0;32m{}\x1b[0m,{{}},{{}},{{}}',
+        '\x1b[0;32mI (1234) {}: {{}} {{}} {{}}\x1b[0m',
+    ],
+)
 @pytest.mark.parametrize('interleaved', [True, False])
 def test_the_magnetometers_rows_are_picked_by_their_tag(tmp_path, form, interleaved):
     other, own = lines(form.format('ACC'), NOISE), lines(form.format('Mag'), FIELD)
