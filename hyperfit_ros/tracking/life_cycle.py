@@ -77,7 +77,10 @@ class LifeCycle:
 
     @cached_property
     def _searcher(self) -> Searcher:
-        return Searcher(self._cloud.scan, self._cloud.sensor.known)
+        scan, sensor = self._cloud.scan, self._cloud.sensor
+        if len(self._missed) == len(self._tracks.names):  # no fit vouches for the model
+            sensor.survey(scan)
+        return Searcher(scan, sensor.known)
 
     def _is_seen_by_another(self, k: int) -> bool:
         since = self._cloud.scan.record['stamp'] - _HANDOVER_TIME
