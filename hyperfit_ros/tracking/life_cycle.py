@@ -79,7 +79,7 @@ class LifeCycle:
     def _searcher(self) -> Searcher:
         scan, sensor = self._cloud.scan, self._cloud.sensor
         if len(self._missed) == len(self._tracks.names):  # no fit vouches for the model
-            sensor.survey(scan)
+            sensor.confirm(scan)
         return Searcher(scan, sensor.known)
 
     def _is_seen_by_another(self, k: int) -> bool:

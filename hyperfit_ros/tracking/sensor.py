@@ -56,6 +56,13 @@ class Sensor:
         self.layout = scan.layout
         self._tell_kernels()
 
+    def confirm(self, scan: Scan) -> None:
+        """Survey the scan if its rings cannot be the model's."""
+        try:
+            self._model.matched(scan)
+        except InputError:
+            self.survey(scan)
+
     def learn(self, scan: Scan | None = None) -> None:
         """Take in the samples. If they showed rings that are new, find those in the scan."""
         if self.record['samples']:
