@@ -16,6 +16,7 @@ from scipy.spatial.transform import Rotation
 from hyperfit_ros.errors import InputError
 from hyperfit_ros.io.bags import Bag
 from hyperfit_ros.io.recordings import is_folder_of_files
+from hyperfit_ros.registration.rigid import homogeneous
 
 _TF_TYPES = ('tf2_msgs/msg/TFMessage', 'tf/msg/tfMessage')
 _ROUNDING = 1e-5
@@ -26,12 +27,6 @@ _AT_REST = 1e-3
 
 class MissingTransform(InputError):
     """The frames are connected, but not at the time that was asked for."""
-
-
-def rigid(translation: np.ndarray, rotation: Rotation) -> np.ndarray:
-    matrix = np.eye(4)
-    matrix[:3, :3], matrix[:3, 3] = rotation.as_matrix(), translation
-    return matrix
 
 
 @dataclass
@@ -76,7 +71,7 @@ class Edge:
         if time is None and self.moves:
             raise InputError(f"'{self.child}' moves against '{self.parent}' during the recording")
         if time is None or self.is_static:
-            return rigid(samples[0, 1:4], Rotation.from_quat(samples[0, 4:]))
+            return homogeneous(Rotation.from_quat(samples[0, 4:]).as_matrix(), samples[0, 1:4])
         if not times[0] - _ROUNDING <= time <= times[-1] + _ROUNDING:
             raise MissingTransform(
                 f"TF has '{self.child}' in '{self.parent}' from {times[0]:.3f} to "
@@ -88,7 +83,7 @@ class Edge:
         start = Rotation.from_quat(before[4:])
         turn = (start.inv() * Rotation.from_quat(after[4:])).as_rotvec()
         place = before[1:4] + share * (after[1:4] - before[1:4])
-        return rigid(place, start * Rotation.from_rotvec(share * turn))
+        return homogeneous((start * Rotation.from_rotvec(share * turn)).as_matrix(), place)
 
 
 class FrameTree:

@@ -18,9 +18,9 @@ from hyperfit_ros.calibration.extrinsics.result import (
     urdf_origin,
 )
 from hyperfit_ros.errors import InputError
-from hyperfit_ros.io.frames import Edge, FrameTree, rigid
+from hyperfit_ros.io.frames import Edge, FrameTree
 from hyperfit_ros.io.urdf import Urdf
-from hyperfit_ros.registration.rigid import carried
+from hyperfit_ros.registration.rigid import carried, homogeneous
 
 _BODY = re.compile(r'(?!base_)(.+_)(?:link|sensor|frame)')
 """A driver names its frames after the sensor's body: `camera_link`, then `camera_color_frame`."""
@@ -123,6 +123,7 @@ def write_urdf(path: Path, urdf: Urdf, result: Extrinsics) -> None:
         cause = f'xacro or TF sets some of these joints, so paste their origins into {urdf.path}'
         raise InputError('\n'.join([f'{path} was not written: {cause}', *lines]))
     poses = {
-        c: rigid(j['translation'], Rotation.from_quat(j['quaternion'])) for c, j in joints.items()
+        c: homogeneous(Rotation.from_quat(j['quaternion']).as_matrix(), j['translation'])
+        for c, j in joints.items()
     }
     urdf.write(path, {child: origin_of(pose) for child, pose in poses.items()})

@@ -13,7 +13,8 @@ from scipy.spatial.transform import Rotation
 
 from hyperfit_ros.errors import InputError
 from hyperfit_ros.io.files import check_readable, replacing
-from hyperfit_ros.io.frames import Edge, FrameTree, rigid
+from hyperfit_ros.io.frames import Edge, FrameTree
+from hyperfit_ros.registration.rigid import homogeneous
 
 _MAX_BYTES = 16 * 1024**2
 _TAG = re.compile(rb"""<(?:[^>"']|"[^"]*"|'[^']*')*>""")
@@ -90,7 +91,7 @@ class Urdf:
             raise InputError(
                 f"{self.path}: the joint '{joint.name}' needs 3 numbers in xyz and rpy"
             )
-        return rigid(xyz, Rotation.from_euler('xyz', rpy))
+        return homogeneous(Rotation.from_euler('xyz', rpy).as_matrix(), xyz)
 
     def enter(self, tree: FrameTree) -> None:
         """Put its fixed joints into a tree. The others' present angles can only come from TF."""

@@ -10,9 +10,10 @@ from urdf_parser_py.urdf import URDF
 from hyperfit_ros.calibration.extrinsics.result import CalibratedPose, Extrinsics
 from hyperfit_ros.errors import InputError
 from hyperfit_ros.io import extrinsics_file
-from hyperfit_ros.io.frames import Edge, FrameTree, rigid
+from hyperfit_ros.io.frames import Edge, FrameTree
 from hyperfit_ros.io.joints import with_joints, write_urdf
 from hyperfit_ros.io.urdf import Urdf
+from hyperfit_ros.registration.rigid import homogeneous
 
 LINKS = 'base_link top_link side_link os_sensor os_lidar camera_link camera_optical_frame'
 ROBOT = f"""<?xml version="1.0"?>
@@ -57,7 +58,8 @@ def in_base(text, frame):
     while frame in joints:
         origin, frame = joints[frame].origin, joints[frame].parent
         if origin:
-            pose = rigid(origin.xyz, Rotation.from_euler('xyz', origin.rpy or (0, 0, 0))) @ pose
+            turn = Rotation.from_euler('xyz', origin.rpy or (0, 0, 0)).as_matrix()
+            pose = homogeneous(turn, origin.xyz) @ pose
     return pose
 
 
