@@ -1,7 +1,8 @@
 """Keep compiled kernels on disk between runs.
 
-This is Numba's cache with three changes. A change to any kernel's source renews all kernels, a
-damaged file counts as missing, and a folder that cannot be written costs only time.
+This is Numba's cache with four changes. A change to any kernel's source renews all kernels, a
+damaged file counts as missing, a folder that cannot be written costs only time, and loading does
+not set up the compiler.
 """
 
 from __future__ import annotations
@@ -135,6 +136,10 @@ class _KernelCache(FunctionCache):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         self._cache_file: Any = _CheckedFiles(self._cache_file)
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # Numba would first import all that its compiler needs, which takes longer than most jobs.
+        return self._load_overload(sig, target_context)
 
     def save_overload(self, sig: Any, data: Any) -> None:
         try:

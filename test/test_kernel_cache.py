@@ -113,3 +113,9 @@ def test_digest_covers_the_files_that_import_jit(tmp_path, name, source, covered
     before = source_digest(tmp_path)
     path.write_text(source + '\nSTEPS = 3')
     assert (source_digest(tmp_path) != before) == covered
+
+
+def test_loading_does_not_set_up_the_compiler(start):
+    compiler = '"numba.np.arraymath" in sys.modules'
+    assert start('1', f'int({compiler})')[0] == '2 2 compiled'
+    assert start('1', f'int({compiler})')[0] == '2 0 loaded'

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import logging
 from importlib import import_module
 from typing import Any
@@ -62,3 +64,7 @@ def main() -> None:
     Exit status: 0 for a result, 1 for refused or unreadable data, 2 for a wrong call.
     """
     logging.getLogger('hyperfit_ros').addHandler(_WARNINGS)
+    # The libraries' objects live to the end. Searching them for garbage, while they are imported
+    # and again at exit, would take a third of a short run.
+    gc.set_threshold(*gc.get_threshold()[:2], 100)
+    atexit.register(gc.freeze)
