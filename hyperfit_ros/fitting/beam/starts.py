@@ -21,6 +21,8 @@ CANDIDATE = record(
 # Lengths are in radii.
 _FRONT = 0.45
 """A target's front is nearer to the sensor than all else within this distance."""
+_SHRINKS = (256, 64, 16, 4, 1)
+"""Smaller windows come first. Most cells have a nearer neighbour, so that keeps the time linear."""
 _PROBE, _BULGE = 1.4, 0.3
 """This far to either side of the front, rays end on average this much farther away, or more."""
 _COARSE_RAYS, _COARSE_REACH = 50, 1.5
@@ -40,13 +42,16 @@ def _front_at(index: RayIndex, row: int, column: int, radius: float) -> float:
     rows = min(angle * grid.rows_per_sine * level, grid.rows / _FRONT)  # in one radius
     columns = min(angle * grid.columns_per_radian / level, grid.columns / _FRONT)
     total = count = 0.0
-    for up in range(-int(_FRONT * rows + 0.5), int(_FRONT * rows + 0.5) + 1):
-        for across in range(-int(_FRONT * columns + 0.5), int(_FRONT * columns + 0.5) + 1):
-            depth = (_range_at(index, row + up, column + across) - here) / radius
-            if -1.0 < depth < 0.0:
-                return 0.0
-            if abs(depth) < 1.0:
-                total, count = total + depth, count + 1.0
+    for shrink in _SHRINKS:
+        high, wide = int(_FRONT * rows + 0.5) // shrink, int(_FRONT * columns + 0.5) // shrink
+        total = count = 0.0
+        for up in range(-high, high + 1):
+            for across in range(-wide, wide + 1):
+                depth = (_range_at(index, row + up, column + across) - here) / radius
+                if -1.0 < depth < 0.0:
+                    return 0.0
+                if abs(depth) < 1.0:
+                    total, count = total + depth, count + 1.0
     for rise, run in ((0.0, 1.0), (1.0, 0.0), (0.7, 0.7), (0.7, -0.7)):
         steps = round(rise * (_PROBE * rows + 0.8)), round(run * (_PROBE * columns + 0.8))
         first = (_range_at(index, row + steps[0], column + steps[1]) - here) / radius
