@@ -15,6 +15,7 @@ REQUIREMENTS = [
     'numpy>=1.21',
     'opencv-python-headless>=4.5',
     'openpyxl>=3.0',
+    'pillow>=9.0',
     'pygeomag>=1.1',
     'pymavlink>=2.4',
     'pypcd4>=1.1',

@@ -9,7 +9,7 @@ class InputError(ValueError):
     """A message or file cannot be read. The message names the cause."""
 
 
-_PACKAGES = {'yaml': 'pyyaml', 'cv2': 'opencv-python-headless'}
+_PACKAGES = {'yaml': 'pyyaml', 'PIL': 'pillow', 'cv2': 'opencv-python-headless'}
 
 
 def advice_for(error: ModuleNotFoundError) -> str:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 import struct
+from io import BytesIO
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from hyperfit_ros.errors import InputError
 from hyperfit_ros.limits import MAX_PICTURE_PIXELS
@@ -54,6 +56,7 @@ def pixels_of(message: Any) -> np.ndarray:
 
 def decode(data: np.ndarray) -> np.ndarray:
     """Decode the bytes of a picture file, as stored: intrinsics know no EXIF orientation."""
+    _check_header(data)
     try:
         image = cv2.imdecode(data, cv2.IMREAD_UNCHANGED) if len(data) else None
     except cv2.error:
@@ -62,6 +65,19 @@ def decode(data: np.ndarray) -> np.ndarray:
         raise InputError('the picture is damaged, or in a format that OpenCV does not decode')
     _check_pixels(*image.shape[:2])
     return image[..., :3] if image.ndim == 3 else image
+
+
+def _check_header(data: np.ndarray) -> None:
+    """Refuse a large picture before it is decoded. OpenCV cannot read a header alone."""
+    try:
+        columns, rows = Image.open(BytesIO(data.data)).size
+    except Image.DecompressionBombError:
+        raise InputError(
+            f'the picture is over the limit of {MAX_PICTURE_PIXELS:,} pixels'
+        ) from None
+    except (OSError, ValueError):  # damaged, or in a format that only OpenCV knows
+        return
+    _check_pixels(rows, columns)
 
 
 def _encoding(message: Any) -> str:

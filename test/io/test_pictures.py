@@ -76,6 +76,16 @@ def test_damaged_pictures_are_refused():
             pixels_of(sent)
 
 
+@pytest.mark.parametrize('side', [8000, 20000])
+def test_a_large_picture_is_refused_by_its_header(side):
+    sent = compressed(BGR)
+    data = bytearray(sent.data)
+    struct.pack_into('>HH', data, data.index(b'\xff\xc0') + 5, side, side)
+    sent.data = np.frombuffer(data[: data.index(b'\xff\xda') + 14], np.uint8)  # no pixels follow
+    with pytest.raises(hf.InputError, match='50,000,000'):
+        pixels_of(sent)
+
+
 @pytest.mark.parametrize(
     ('topic', 'info', 'rectified'),
     [
