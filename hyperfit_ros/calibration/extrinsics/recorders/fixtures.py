@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 _PERIOD = 0.95  # s between the searches that are kept, so that they sample the run evenly
 _MOST_SEARCHES = 64
@@ -31,10 +32,11 @@ class Fixtures:
 
     def holds(self, places: np.ndarray) -> np.ndarray:
         """Tell which (n, 3) places are occupied most of the time that the ball may be elsewhere."""
+        if not self._searches:
+            return np.zeros(len(places), bool)
         reach = np.maximum(self._tolerance, _RANGE_ERROR * np.linalg.norm(places, axis=1))
-        both, elsewhere = np.zeros((2, len(places)))
-        for found in self._searches:
-            here = np.sum((places[:, None] - found) ** 2, axis=2) < reach[:, None] ** 2
-            elsewhere += ~here.all(axis=1)
-            both += ~here.all(axis=1) & here.any(axis=1)
-        return both > _SHARE * elsewhere
+        sizes = np.array([len(found) for found in self._searches])
+        here = cdist(places, np.concatenate(self._searches)) < reach[:, None]
+        counts = np.add.reduceat(here, sizes.cumsum() - sizes, axis=1, dtype=int)
+        elsewhere = counts < sizes  # for each place and search
+        return (elsewhere & (counts > 0)).sum(axis=1) > _SHARE * elsewhere.sum(axis=1)
