@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import laspy
@@ -16,6 +13,7 @@ import trimesh
 from pypcd4 import Encoding, PointCloud
 
 from benchmarks import sensors
+from benchmarks.processes import hyperfit, python
 from benchmarks.report import side_by_side, table
 from hyperfit_ros import simulation as sim
 from hyperfit_ros.io.layouts import plain_message
@@ -23,15 +21,6 @@ from hyperfit_ros.io.point_files import read_points
 from hyperfit_ros.simulation.scenes import demo_room
 from test.io.bag_writing import STORAGES, write_bag
 
-HYPERFIT = [sys.executable, '-m', 'hyperfit_ros.cli']
-# A child's peak memory starts from its parent's, so the command reports its own.
-PEAK_MEMORY = """
-import atexit, re, sys
-from hyperfit_ros.cli.main import main
-status = lambda: open('/proc/self/status').read()
-atexit.register(lambda: print(re.search(r'VmHWM:\\s*(\\d+)', status())[1], file=sys.stderr))
-main()
-"""
 FIRST_FIT = """
 import sys
 import numpy as np
@@ -39,17 +28,6 @@ import hyperfit_ros as hf
 tracker = hf.Tracker([hf.Target('ball', radius=0.15)])
 print(tracker.update(np.load(sys.argv[1]), 0.0)['ball'].fit.center)
 """
-
-
-def execute(*words: object, **environment: str) -> tuple[float, str]:
-    """Run a process to its end. Returns the seconds it took, and its standard error."""
-    start = time.perf_counter()
-    process = subprocess.run(
-        list(map(str, words)), capture_output=True, text=True, env=os.environ | environment
-    )
-    if process.returncode:
-        raise RuntimeError(process.stderr)
-    return time.perf_counter() - start, process.stderr
 
 
 def write_formats(folder: Path, points: np.ndarray) -> list[Path]:
@@ -76,7 +54,7 @@ def files(folder: Path, quick: bool) -> None:
     small = write_formats(folder / 'small', sim.SPHERE_SCENES[0].view(rng).points)
     large = write_formats(folder / 'large', rng.normal(size=(count, 3)))
     reads = side_by_side({path.name: partial(read_points, path) for path in large}, rounds)
-    commands = {path.name: partial(execute, *HYPERFIT, 'fit', path) for path in small}
+    commands = {path.name: partial(hyperfit, 'fit', path) for path in small}
     if quick:
         commands = dict(list(commands.items())[:2])
     rows = [
@@ -89,10 +67,10 @@ def files(folder: Path, quick: bool) -> None:
 
     np.save(folder / 'scan.npy', next(room_scans(1)).points)
     commands = {
-        'python -c pass': partial(execute, sys.executable, '-c', 'pass'),
-        'hyperfit --help': partial(execute, *HYPERFIT, '--help'),
+        'python -c pass': partial(python, 'pass'),
+        'hyperfit --help': partial(hyperfit, '--help'),
         'hyperfit find, 128 x 1024': partial(
-            execute, *HYPERFIT, 'find', folder / 'scan.npy', '--radius', 0.15
+            hyperfit, 'find', folder / 'scan.npy', '--radius', 0.15
         ),
     }
     rows = [[name, timing.median] for name, timing in side_by_side(commands, rounds).items()]
@@ -107,7 +85,7 @@ def room_scans(count: int):
 
 
 def bags(folder: Path, quick: bool) -> None:
-    cases = [('mcap', 10)] if quick else [('mcap', 100), *((storage, 600) for storage in STORAGES)]
+    cases = [('mcap', 10)] if quick else list(product(STORAGES, (100, 600)))
     rows = []
     for storage, count in cases:
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
@@ -115,15 +93,11 @@ def bags(folder: Path, quick: bool) -> None:
                 plain_message(s.points, s.times, 'ouster', s.stamp) for s in room_scans(count)
             )
             bag = write_bag(Path(scratch, 'run'), (('/points', cloud) for cloud in clouds), storage)
-            track = [sys.executable, '-c', PEAK_MEMORY, 'track', bag, '--radius', 0.15]
-            execute(*track)
-            seconds, log = execute(*track)
-        rows.append(
-            [storage, count / 10, seconds, count / 10 / seconds, int(log.split()[-1]) / 1024]
-        )
+            seconds, megabytes, _ = hyperfit('track', bag, '--radius', 0.15, rounds=5)
+        rows.append([storage, count / 10, seconds, count / 10 / seconds, megabytes])
     table(
         '`hyperfit track` on 128 x 1024 clouds of 48 bytes a point at 10 Hz, start-up included',
-        ['Storage', 'Recorded (s)', 'Taken (s)', 'Times real time', 'Peak memory (MiB)'],
+        ['Storage', 'Recorded (s)', 'Taken (s)', 'Times real time', 'Peak memory (MB)'],
         rows,
     )
 
@@ -141,8 +115,8 @@ def first_start(folder: Path, quick: bool) -> None:
     rows = []
     for name, code in list(jobs.items())[: 1 if quick else None]:
         with tempfile.TemporaryDirectory(dir=folder) as cache:
-            start = partial(execute, sys.executable, '-c', code, folder / 'first.npy')
-            rows.append([name, *(start(NUMBA_CACHE_DIR=cache)[0] for _ in range(2))])
+            start = partial(python, code, folder / 'first.npy')
+            rows.append([name, *(start(NUMBA_CACHE_DIR=cache).seconds for _ in range(2))])
     table('Seconds from the start of Python', ['Until', 'Empty kernel cache', 'Filled'], rows)
 
 

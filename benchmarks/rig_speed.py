@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import subprocess
-import sys
 import tempfile
 import time
 from dataclasses import replace
@@ -14,6 +11,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from benchmarks.processes import hyperfit
 from benchmarks.report import side_by_side, table
 from benchmarks.rig_real import HOUGH_SETTINGS, hough
 from benchmarks.rig_runs import DECOYS
@@ -51,30 +49,15 @@ def bags(cases: list[tuple[float, bool]]) -> None:
             messages = rig_messages(rig.record(duration, np.random.default_rng(0)), jpeg)
             bag = write_bag(Path(folder, 'bag'), messages)
             size = sum(file.stat().st_size for file in bag.iterdir())
-            wall, cpu, memory = min(_run_command(bag) for _ in range(2))
+            seconds, megabytes, output = hyperfit('extrinsics', bag, '--radius', 0.25, rounds=3)
+        assert 'could not be placed' not in output, output
         form = 'JPEG' if jpeg else 'raw'
-        rows.append([form, duration, size / 1e6, duration / wall, duration / cpu, memory / 1e6])
+        rows.append([form, duration, size / 1e6, duration / seconds, megabytes])
     table(
         f'`hyperfit extrinsics` on a 128-ring LIDAR and two cameras at {CAMERA_RATE:g} Hz',
-        ['Pictures', 'Recorded, s', 'Bag, MB', 'Times real time', 'By CPU time', 'Peak memory, MB'],
+        ['Pictures', 'Recorded, s', 'Bag, MB', 'Times real time', 'Peak memory, MB'],
         rows,
     )
-
-
-def _run_command(bag: Path) -> tuple[float, float, int]:
-    """Return the command's seconds by the clock and of CPU, and its own peak memory in bytes."""
-    # A child's rusage would start from this process's peak; its VmHWM does not.
-    script = (
-        'import atexit, runpy;'
-        'atexit.register(lambda: print(open("/proc/self/status").read()));'
-        'runpy.run_module("hyperfit_ros.cli", run_name="__main__")'
-    )
-    arguments = ['extrinsics', bag, '--radius', '0.25']
-    start, cpu = time.perf_counter(), sum(os.times()[2:4])
-    output = subprocess.check_output([sys.executable, '-c', script, *arguments], text=True)
-    assert 'could not be placed' not in output, output
-    memory = 1024 * int(output.split('VmHWM:')[1].split()[0])
-    return time.perf_counter() - start, sum(os.times()[2:4]) - cpu, memory
 
 
 def live(duration: float) -> None:
