@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from hyperfit_ros.errors import InputError
 from hyperfit_ros.io.ring_field import ring_field
-from hyperfit_ros.io.time_field import TIME_FIELDS, read_times
+from hyperfit_ros.io.time_field import TIME_FIELDS, read_times, seconds
 from hyperfit_ros.limits import MAX_CLOUD_POINTS
 from hyperfit_ros.sensors.point_times import PointTimes
 
@@ -67,8 +67,7 @@ def view_cloud(message: Any) -> Cloud:
     # This runs for every cloud, on cold processor caches. So each attribute is read once, since
     # rclpy's are Python properties, and the usual cloud takes no call that can be spared.
     header, rows, columns = message.header, message.height, message.width
-    header_stamp = header.stamp
-    stamp = header_stamp.sec + 1e-9 * header_stamp.nanosec
+    stamp = seconds(header.stamp)
     count = rows * columns
     if count > MAX_CLOUD_POINTS:
         raise InputError(f'the cloud has {count:,} points; the limit is {MAX_CLOUD_POINTS:,}')

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from hyperfit_ros.errors import InputError
 from hyperfit_ros.io.bags import Bag
 from hyperfit_ros.io.recordings import is_folder_of_files
-from hyperfit_ros.registration.rigid import homogeneous
+from hyperfit_ros.io.time_field import seconds
+from hyperfit_ros.sensors.poses import homogeneous
 
 _TF_TYPES = ('tf2_msgs/msg/TFMessage', 'tf/msg/tfMessage')
 _ROUNDING = 1e-5
@@ -41,6 +41,8 @@ class Edge:
 
     @classmethod
     def fixed(cls, parent: str, child: str, pose: np.ndarray) -> Edge:
+        from scipy.spatial.transform import Rotation
+
         quaternion = Rotation.from_matrix(pose[:3, :3].copy()).as_quat()
         return cls(parent, child, True, array('d', [0.0, *pose[:3, 3], *quaternion]))
 
@@ -67,6 +69,9 @@ class Edge:
 
     def at(self, time: float | None) -> np.ndarray:
         """Return T_parent_child. With no time, the frame must be at rest."""
+        # It takes longer to import than a short bag takes to track, and most runs need no pose.
+        from scipy.spatial.transform import Rotation
+
         samples, times = self._samples, self._times
         if time is None and self.moves:
             raise InputError(f"'{self.child}' moves against '{self.parent}' during the recording")
@@ -108,8 +113,8 @@ class FrameTree:
     def add_message(self, message: Any, is_static: bool) -> None:
         """Add a TFMessage from rclpy or from a bag."""
         for each in message.transforms:
-            stamp, at, turn = each.header.stamp, each.transform.translation, each.transform.rotation
-            time = None if is_static else stamp.sec + 1e-9 * stamp.nanosec
+            at, turn = each.transform.translation, each.transform.rotation
+            time = None if is_static else seconds(each.header.stamp)
             pose = at.x, at.y, at.z, turn.x, turn.y, turn.z, turn.w
             self.add(each.header.frame_id, each.child_frame_id, time, pose)
 

@@ -20,7 +20,8 @@ from hyperfit_ros.calibration.extrinsics.result import (
 from hyperfit_ros.errors import InputError
 from hyperfit_ros.io.frames import Edge, FrameTree
 from hyperfit_ros.io.urdf import Urdf
-from hyperfit_ros.registration.rigid import carried, homogeneous
+from hyperfit_ros.registration.rigid import carried
+from hyperfit_ros.sensors.poses import homogeneous
 
 _BODY = re.compile(r'(?!base_)(.+_)(?:link|sensor|frame)')
 """A driver names its frames after the sensor's body: `camera_link`, then `camera_color_frame`."""

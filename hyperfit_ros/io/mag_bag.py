@@ -16,6 +16,7 @@ from hyperfit_ros.calibration.magnetometer.compass import CompassLog, Series
 from hyperfit_ros.calibration.magnetometer.earth import Place
 from hyperfit_ros.errors import InputError
 from hyperfit_ros.io.bags import Bag
+from hyperfit_ros.io.time_field import seconds
 from hyperfit_ros.limits import MAX_MAGNETOMETER_SAMPLES
 
 MAGNETIC_FIELD = 'sensor_msgs/msg/MagneticField'
@@ -82,7 +83,7 @@ def _read_rows(bag: Bag, chosen: dict[str, Source]) -> dict[str, np.ndarray]:
             stamp = inner.header.stamp
             if not (stamp.sec or stamp.nanosec):  # A driver may stamp only its outer message.
                 stamp = getattr(message, 'header', inner.header).stamp
-            values[kind].append(stamp.sec + 1e-9 * stamp.nanosec)
+            values[kind].append(seconds(stamp))
             if kind == BATTERY:
                 values[kind].extend((inner.current, max(len(values[MAGNETIC_FIELD]) // 4, 1), 0))
             else:

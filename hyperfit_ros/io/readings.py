@@ -9,6 +9,7 @@ import numpy as np
 
 from hyperfit_ros.errors import InputError
 from hyperfit_ros.io.cloud import Cloud, view_cloud
+from hyperfit_ros.io.time_field import seconds
 from hyperfit_ros.limits import MAX_CLOUD_POINTS
 from hyperfit_ros.sensors.point_times import PointTimes
 
@@ -37,7 +38,7 @@ Reading = Cloud | Picture
 
 
 def stamp_of(message: Any) -> float:
-    return message.header.stamp.sec + 1e-9 * message.header.stamp.nanosec
+    return seconds(message.header.stamp)
 
 
 def kind_of(message_type: str, message: Any, topic: str) -> str:

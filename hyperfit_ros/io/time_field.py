@@ -7,6 +7,7 @@ Only the values tell which.
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,11 @@ _UNITS = (1.0, 1e-3, 1e-6, 1e-9)
 _LONGEST_SWEEP = 2.0
 # Points looked at when three do not suffice. Prime, so that they fall in different columns.
 _SAMPLES = 61
+
+
+def seconds(stamp: Any) -> float:
+    """Return a ROS time in seconds."""
+    return stamp.sec + 1e-9 * stamp.nanosec
 
 
 def read_times(name: str, raw: np.ndarray, stamp: float) -> PointTimes | None:

@@ -14,7 +14,7 @@ from scipy.spatial.transform import Rotation
 from hyperfit_ros.errors import InputError
 from hyperfit_ros.io.files import check_readable, replacing
 from hyperfit_ros.io.frames import Edge, FrameTree
-from hyperfit_ros.registration.rigid import homogeneous
+from hyperfit_ros.sensors.poses import homogeneous
 
 _MAX_BYTES = 16 * 1024**2
 _TAG = re.compile(rb"""<(?:[^>"']|"[^"]*"|'[^']*')*>""")

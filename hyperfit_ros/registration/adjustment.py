@@ -9,7 +9,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from hyperfit_ros.registration.matching import Spheres
-from hyperfit_ros.registration.rigid import Pose, displacements, homogeneous, inflation, transformed
+from hyperfit_ros.registration.rigid import Pose, displacements, inflation, transformed
+from hyperfit_ros.sensors.poses import homogeneous
 
 _STEPS = 3
 """Gauss-Newton steps. The start is within millimetres, so the second changes next to nothing."""

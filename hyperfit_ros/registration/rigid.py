@@ -9,6 +9,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 from scipy.special import fdtri
 
+from hyperfit_ros.sensors.poses import homogeneous
+
 _CROSS = np.cross(np.eye(3)[:, None], np.eye(3)).transpose(0, 2, 1).reshape(3, 9)
 _FALSE_ALARM = 0.002
 """The chance that a point which has not moved is taken for an outlier."""
@@ -66,12 +68,6 @@ class RigidFit(NamedTuple):
 def inflation(chi_square: float, redundancy: int) -> float:
     """Return the factor by which residuals, beyond two deviations of chance, widen a covariance."""
     return max((chi_square - 2 * (2 * redundancy) ** 0.5) / redundancy, 1.0)
-
-
-def homogeneous(rotation: np.ndarray, translation: np.ndarray) -> np.ndarray:
-    matrix = np.eye(4)
-    matrix[:3, :3], matrix[:3, 3] = rotation, translation
-    return matrix
 
 
 def transformed(T_target_source: np.ndarray, points: np.ndarray) -> np.ndarray:

@@ -28,8 +28,10 @@ def sample_poses(pose: SensorPose, stamp: float, offsets: Sequence[float]) -> Ar
     return poses
 
 
-def as_matrix(pose: Record) -> Array:
-    return np.vstack([np.column_stack([pose['rotation'], pose['translation']]), (0, 0, 0, 1)])
+def homogeneous(rotation: Array, translation: Array) -> Array:
+    matrix = np.eye(4)
+    matrix[:3, :3], matrix[:3, 3] = rotation, translation
+    return matrix
 
 
 def _entries(pose: Any) -> bytes:

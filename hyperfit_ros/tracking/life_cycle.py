@@ -12,7 +12,7 @@ from hyperfit_ros.fitting import Size
 from hyperfit_ros.fitting.beam.reasons import flaw
 from hyperfit_ros.fitting.beam.search import Found, Searcher, needed_score
 from hyperfit_ros.jit import Array
-from hyperfit_ros.sensors.poses import as_matrix, sample_poses
+from hyperfit_ros.sensors.poses import homogeneous, sample_poses
 from hyperfit_ros.sensors.scan import count_returns
 from hyperfit_ros.tracking import table
 from hyperfit_ros.tracking.association import Detection, associate, is_tracked
@@ -156,7 +156,8 @@ class LifeCycle:
         offsets = np.sort(scan.times_of(found.sources[found.fit.weights > 0.5]))
         offset = offsets[len(offsets) // 2]  # on the seam, the larger side's
         stamp = scan.record['stamp']
-        matrix = as_matrix(sample_poses(pose, stamp, [offset])[0])
+        then = sample_poses(pose, stamp, [offset])[0]
+        matrix = homogeneous(then['rotation'], then['translation'])
         return Detection(found.fit.moved(matrix), stamp + offset)
 
     def _why_missed(self, k: int) -> str:

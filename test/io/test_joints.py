@@ -13,7 +13,7 @@ from hyperfit_ros.io import extrinsics_file
 from hyperfit_ros.io.frames import Edge, FrameTree
 from hyperfit_ros.io.joints import with_joints, write_urdf
 from hyperfit_ros.io.urdf import Urdf
-from hyperfit_ros.registration.rigid import homogeneous
+from hyperfit_ros.sensors.poses import homogeneous
 
 LINKS = 'base_link top_link side_link os_sensor os_lidar camera_link camera_optical_frame'
 ROBOT = f"""<?xml version="1.0"?>

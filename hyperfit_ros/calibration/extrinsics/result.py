@@ -11,6 +11,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from hyperfit_ros.calibration.extrinsics.observability import deviations
+from hyperfit_ros.sensors.poses import homogeneous
 
 UNOBSERVED_VARIANCE = 1e6
 """Stands in the covariance for a clock offset that the run did not show."""
@@ -41,10 +42,7 @@ class CalibratedPose:
     @property
     def matrix(self) -> np.ndarray:
         """The 4x4 transform from this sensor's frame to the reference's."""
-        matrix = np.eye(4)
-        matrix[:3, :3] = Rotation.from_quat(self.quaternion).as_matrix()
-        matrix[:3, 3] = self.translation
-        return matrix
+        return homogeneous(Rotation.from_quat(self.quaternion).as_matrix(), self.translation)
 
     @property
     def rpy(self) -> np.ndarray:

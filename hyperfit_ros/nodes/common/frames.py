@@ -13,7 +13,7 @@ from rclpy.node import Node
 from rclpy.time import Time
 from std_msgs.msg import Header
 
-from hyperfit_ros.nodes.common.messages import seconds
+from hyperfit_ros.io.time_field import seconds
 from hyperfit_ros.sensors.poses import SensorPose
 from hyperfit_ros.tracking.stamps import LATE_LIMIT
 

@@ -12,11 +12,6 @@ from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
 
-def seconds(stamp: Time) -> float:
-    """Return a stamp in seconds."""
-    return stamp.sec + stamp.nanosec * 1e-9
-
-
 def shifted(stamp: Time, offset: float) -> Time:
     """Return a stamp moved by `offset` seconds, exact to the nanosecond and never before zero."""
     sec, nanosec = divmod(max(stamp.sec * 10**9 + stamp.nanosec + round(offset * 1e9), 0), 10**9)

@@ -15,9 +15,9 @@ from rclpy.subscription import Subscription
 from sensor_msgs.msg import PointCloud2
 
 from hyperfit_ros.errors import InputError
+from hyperfit_ros.io.time_field import seconds
 from hyperfit_ros.nodes.common.diagnostics import ERROR, OK, WARN, Status, gist
 from hyperfit_ros.nodes.common.endpoints import steady_timer, subscription
-from hyperfit_ros.nodes.common.messages import seconds
 
 POLL_PERIOD = 0.2
 """Seconds between looks at the publishers: the most that a change of reliability costs."""

@@ -22,7 +22,7 @@ from std_srvs.srv import Trigger
 
 from hyperfit_ros.errors import FitError
 from hyperfit_ros.io.cloud import view_cloud
-from hyperfit_ros.nodes.common.messages import seconds
+from hyperfit_ros.io.time_field import seconds
 from hyperfit_ros.nodes.common.processes import (
     private_domain,
     start_node,

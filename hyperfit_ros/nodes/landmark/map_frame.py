@@ -10,9 +10,10 @@ from geometry_msgs.msg import Pose
 from rclpy.node import Node
 from std_msgs.msg import Header
 
+from hyperfit_ros.io.time_field import seconds
 from hyperfit_ros.nodes.common.endpoints import steady_timer
 from hyperfit_ros.nodes.common.frames import Frames, MissingTransform
-from hyperfit_ros.nodes.common.messages import point, quaternion, seconds
+from hyperfit_ros.nodes.common.messages import point, quaternion
 
 _SURVEY_PERIOD = 1.0
 """Seconds between looks at the tree. Nothing is broadcast before the first."""

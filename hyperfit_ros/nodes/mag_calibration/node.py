@@ -16,10 +16,11 @@ from hyperfit_ros.calibration.magnetometer.live import FieldMonitor, Outcome, Ru
 from hyperfit_ros.calibration.magnetometer.units import unit_mismatch
 from hyperfit_ros.errors import FitError, InputError
 from hyperfit_ros.io import mag_file
+from hyperfit_ros.io.time_field import seconds
 from hyperfit_ros.nodes.common.diagnostics import ERROR, OK, WARN, Diagnostics, Status
 from hyperfit_ros.nodes.common.endpoints import publisher, steady_timer, trigger
 from hyperfit_ros.nodes.common.markers import MarkerPublisher
-from hyperfit_ros.nodes.common.messages import seconds, vector
+from hyperfit_ros.nodes.common.messages import vector
 from hyperfit_ros.nodes.common.parameters import ConfigurableNode, Parameters
 from hyperfit_ros.nodes.common.runner import run
 from hyperfit_ros.nodes.common.storage import calibration_path

@@ -15,8 +15,9 @@ from std_msgs.msg import Header
 
 from hyperfit_ros import simulation as sim
 from hyperfit_ros.io.readings import info_topic
+from hyperfit_ros.io.time_field import seconds
 from hyperfit_ros.nodes.common.endpoints import publisher
-from hyperfit_ros.nodes.common.messages import point, quaternion, seconds, shifted, vector
+from hyperfit_ros.nodes.common.messages import point, quaternion, shifted, vector
 from hyperfit_ros.nodes.common.parameters import ConfigurableNode, Parameters
 from hyperfit_ros.nodes.common.runner import run
 from hyperfit_ros.nodes.sim.cloud_message import cloud_message

@@ -11,12 +11,13 @@ from typing import Any
 from geometry_msgs.msg import PointStamped
 from std_msgs.msg import Header
 
+from hyperfit_ros.io.time_field import seconds
 from hyperfit_ros.limits import MAX_TARGETS
 from hyperfit_ros.nodes.common import frames
 from hyperfit_ros.nodes.common.cloud_feed import CloudFeed, PendingCloud
 from hyperfit_ros.nodes.common.diagnostics import OK, WARN, Diagnostics, Status
 from hyperfit_ros.nodes.common.endpoints import steady_timer, subscription, trigger
-from hyperfit_ros.nodes.common.messages import seconds, shifted
+from hyperfit_ros.nodes.common.messages import shifted
 from hyperfit_ros.nodes.common.parameters import ConfigurableNode, Parameters, Values
 from hyperfit_ros.nodes.common.runner import run
 from hyperfit_ros.nodes.common.subscriptions import SILENCE

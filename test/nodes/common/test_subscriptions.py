@@ -5,8 +5,9 @@ import pytest
 from sensor_msgs.msg import PointCloud2
 
 from hyperfit_ros.errors import InputError
+from hyperfit_ros.io.time_field import seconds
 from hyperfit_ros.nodes.common.diagnostics import ERROR, OK, WARN, Diagnostics
-from hyperfit_ros.nodes.common.messages import seconds, shifted
+from hyperfit_ros.nodes.common.messages import shifted
 from hyperfit_ros.nodes.common.subscriptions import CloudInput
 
 

@@ -7,8 +7,8 @@ from visualization_msgs.msg import MarkerArray
 from benchmarks import landmark_scenes as scenes
 from benchmarks.sensors import OS1_64
 from hyperfit_ros import simulation as sim
+from hyperfit_ros.io.time_field import seconds
 from hyperfit_ros.nodes.common.diagnostics import WARN
-from hyperfit_ros.nodes.common.messages import seconds
 from hyperfit_ros.nodes.landmark.node import LandmarkNode
 from hyperfit_ros.nodes.sim.cloud_message import cloud_message
 from hyperfit_ros.registration import Landmarks

@@ -5,8 +5,9 @@ from geometry_msgs.msg import PointStamped, TransformStamped
 from sensor_msgs.msg import PointCloud2
 
 from hyperfit_ros import simulation as sim
+from hyperfit_ros.io.time_field import seconds
 from hyperfit_ros.nodes.common.diagnostics import ERROR
-from hyperfit_ros.nodes.common.messages import point, quaternion, seconds, shifted, vector
+from hyperfit_ros.nodes.common.messages import point, quaternion, shifted, vector
 from hyperfit_ros.nodes.sim.cloud_message import cloud_message
 from test.nodes.harness import values, xyz
 from test.nodes.tracker.bench import BALL, CENTER, NODE, Bench, position

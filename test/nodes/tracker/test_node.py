@@ -12,8 +12,9 @@ from visualization_msgs.msg import Marker, MarkerArray
 
 from hyperfit_ros import simulation as sim
 from hyperfit_ros.io.layouts import LAYOUTS, Layout
+from hyperfit_ros.io.time_field import seconds
 from hyperfit_ros.nodes.common.diagnostics import ERROR, OK, WARN
-from hyperfit_ros.nodes.common.messages import point, seconds
+from hyperfit_ros.nodes.common.messages import point
 from hyperfit_ros.nodes.sim.cloud_message import cloud_message
 from test.nodes.harness import values, xyz
 from test.nodes.tracker.bench import BALL, CENTER, NODE, Bench, position

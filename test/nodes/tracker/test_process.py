@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from geometry_msgs.msg import PoseStamped, PoseWithCovarianceStamped, Vector3Stamped
 
-from hyperfit_ros.nodes.common.messages import seconds
+from hyperfit_ros.io.time_field import seconds
 from hyperfit_ros.nodes.sim.cloud_message import cloud_message
 from test.nodes.harness import xyz
 from test.nodes.tracker.bench import NODE, Bench, position
