@@ -21,8 +21,6 @@ CANDIDATE = record(
 # Lengths are in radii.
 _FRONT = 0.45
 """A target's front is nearer to the sensor than all else within this distance."""
-_SHRINKS = (256, 64, 16, 4, 1)
-"""Smaller windows come first. Most cells have a nearer neighbour, so that keeps the time linear."""
 _PROBE, _BULGE = 1.4, 0.3
 """This far to either side of the front, rays end on average this much farther away, or more."""
 _COARSE_RAYS, _COARSE_REACH = 50, 1.5
@@ -41,12 +39,12 @@ def _front_at(index: RayIndex, row: int, column: int, radius: float) -> float:
     angle = min(radius / here, 1.0)
     rows = min(angle * grid.rows_per_sine * level, grid.rows / _FRONT)  # in one radius
     columns = min(angle * grid.columns_per_radian / level, grid.columns / _FRONT)
-    total = count = 0.0
-    for shrink in _SHRINKS:
-        high, wide = int(_FRONT * rows + 0.5) // shrink, int(_FRONT * columns + 0.5) // shrink
-        total = count = 0.0
-        for up in range(-high, high + 1):
-            for across in range(-wide, wide + 1):
+    high, wide = int(_FRONT * rows + 0.5), int(_FRONT * columns + 0.5)
+    reach, total, count = 0, 0.0, 0.0
+    while reach < max(high, wide, 1):  # most cells fail in a small window, so the time stays linear
+        reach, total, count = 4 * reach + 1, 0.0, 0.0
+        for up in range(-min(reach, high), min(reach, high) + 1):
+            for across in range(-min(reach, wide), min(reach, wide) + 1):
                 depth = (_range_at(index, row + up, column + across) - here) / radius
                 if -1.0 < depth < 0.0:
                     return 0.0
