@@ -68,16 +68,16 @@ def match_spheres(seen: Spheres, known: Spheres, names: Sequence[str]) -> Match:
     )
     if not fixes_pose(known.take(best.known)):
         raise FitError(undetermined(known.centers[best.known]))
+    if _chance_matches(len(seen.radii), known, len(best.seen), min(misfits)) > _CHANCE:
+        raise FitError(
+            f'only {len(best.seen)} of the {len(seen.radii)} spheres match known ones, to '
+            f'{1000 * min(misfits):.2g} mm, which could be chance'
+        )
     if rivals:
         first, second = (', '.join(names[k] for k in each.known) for each in (best, rivals[0]))
         raise FitError(
             f'the layout is symmetric, so the pose is ambiguous: the spheres fit ({first}) as well '
             f'as ({second}); move one or add one'
-        )
-    if _chance_matches(len(seen.radii), known, len(best.seen), min(misfits)) > _CHANCE:
-        raise FitError(
-            f'only {len(best.seen)} of the {len(seen.radii)} spheres match known ones, to '
-            f'{1000 * min(misfits):.2g} mm, which could be chance'
         )
     return best
 

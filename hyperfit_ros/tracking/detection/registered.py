@@ -131,7 +131,7 @@ def _neighbourhoods(
     tree = cKDTree(places, balanced_tree=False)
     for start in range(0, len(places), _CHUNK):
         distances, index = tree.query(
-            places[start : start + _CHUNK], _PATCH_POINTS, distance_upper_bound=reach
+            places[start : start + _CHUNK], _PATCH_POINTS, distance_upper_bound=reach, workers=-1
         )
         present = np.isfinite(distances)[..., None]
         count = present.sum(axis=1)
