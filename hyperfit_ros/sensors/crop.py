@@ -1,8 +1,8 @@
 """Cut the rays near a moving place out of a scan's own bytes, reading as few of them as it can.
 
 A scan's points are folded into rows of `period`. The rays near one place then lie in a small block
-of rows and columns, which changes little from scan to scan: its window. If the window turns out
-not to hold them all, the whole scan is read.
+of rows and columns, which changes little from scan to scan: its window. A window that does not
+hold them all moves after them, and if it has lost them the whole scan is read.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ import math
 import numpy as np
 
 from hyperfit_ros.algebra import Vector, added, dot, read, scaled
-from hyperfit_ros.jit import Array, Record, record, subkernel
+from hyperfit_ros.jit import Array, Record, record, subkernel, vectorised
 from hyperfit_ros.sensors.memory import vector_at
 from hyperfit_ros.sensors.patch import add_ray, open_patch
 from hyperfit_ros.sensors.scan import ray_at, time_at
@@ -35,6 +35,8 @@ GATE = record(
 _GUARD, _MARGIN = 2, 0.25
 """A hit this close to a window's edge means that there may be more beyond it. A window is wider
 than its hits by twice that, and by this share of their extent."""
+_TRIES = 4
+"""Reads in which a window may follow its hits, as it must when the sensor turns."""
 _LINE = 16
 """The period for an unorganised cloud that has no better one."""
 _RING_COUNTS = (16, 32, 40, 48, 64, 80, 96, 128)
@@ -58,8 +60,13 @@ def crop(
         if scan.rows > 1
         else window.size == size or window.period == _LINE
     )
-    count = _read(scan, gate, window, hits) if usable else 0
-    if not (count and _renew(scan, window, hits, count)):
+    count, held = 0, False
+    for _ in range(_TRIES if usable else 0):
+        count = _read(scan, gate, window, hits)
+        held = count > 0 and _renew(scan, window, hits, count)
+        if held or not count:
+            break
+    if not held:
         window.period = max(scan.columns, 1)
         _open(window, size)
         count = _read(scan, gate, window, hits)
@@ -79,7 +86,7 @@ def _open(window: Record, size: int) -> None:
     window.columns.first, window.columns.count, window.size = 0, window.period, size
 
 
-@subkernel
+@vectorised
 def _read(scan: Record, gate: Record, window: Record, hits: Array) -> int:
     """Note the window's rays that pass within reach of the gate's centre at their own time."""
     size, period, count = scan.rows * scan.columns, window.period, 0
