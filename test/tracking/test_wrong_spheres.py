@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import hyperfit_ros as hf
-from benchmarks import handheld
+from benchmarks import handheld, sensors
 from hyperfit_ros import simulation as sim
 from hyperfit_ros.simulation.clutter import placed_ball
 from test.fitting.clouds import ORIGIN, covered, scanned, shell
@@ -156,3 +156,13 @@ def test_dual_returns_give_the_error_bars_of_single_ones():
     points = scanned(np.random.default_rng(6), sim.on_stand(BALL), PLACE, 0.3)
     single, dual = (hf.fit_sphere(p, origin=ORIGIN) for p in (points, np.repeat(points, 2, axis=0)))
     np.testing.assert_allclose(dual.covariance.diagonal(), single.covariance.diagonal(), rtol=0.1)
+
+
+def test_a_pillar_that_two_rings_cross_where_a_ball_would_is_seldom_taken_for_one():
+    rng, found = np.random.default_rng(7), 0
+    for unit in range(100):
+        x = rng.uniform(5.5, 7.5)
+        scene = [sim.ground(), sim.Cylinder((x, 0, sim.FLOOR), (x, 0, rng.uniform(-0.3, 2)), 0.25)]
+        points = sensors.another_unit(sensors.VLP_16, unit).scan(scene, rng).points
+        found += bool(hf.find_spheres(points, 0.25))
+    assert found == 0

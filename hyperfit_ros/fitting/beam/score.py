@@ -7,6 +7,8 @@ where they end, and a look-alike only roughly does:
           + Σ outline sectors log p(where the rays stop | target) / p(... | look-alike)
           - what the fit's own parameters have bought  -  the cost of a size that is off
 
+One look-alike does predict its ranges: on two rings a pole can match the target in every cell. So
+the first sum counts only as far as the rays also rule that out.
 A cell that is hidden or has no rays counts for neither. Lengths are in radii.
 """
 
@@ -46,6 +48,8 @@ _TARGET_TOUCHED, _OTHER_TOUCHED = 0.1, 0.2
 """that it lies further out, because something touches the rim,"""
 _TARGET_RUNS_ON, _OTHER_RUNS_ON = 0.015, 0.7
 """and that it does so because the front itself goes on, like a pole's."""
+_POLE_SHARE = 0.0025
+"""The share of look-alikes that are poles or drums of the target's own thickness."""
 _RIM_WIDTH, _RIM_BINS = 0.03, (4, 14)
 """The scale of a Cauchy prior on how much wider the sensor shows the whole outline, and the
 distances that this can reach."""
@@ -81,7 +85,8 @@ def weigh_evidence(
     )
     _count(fit, patch, rays, roughness * fitted_noise, tally, evidence)
     bought = 3.0 if fit.estimate.shape.is_sphere else 5.0  # cells of each kind
-    evidence.surface = _score_surface(tally, roughness, bought)
+    other, pole = _score_surface(tally, roughness, bought), _odds_against_pole(patch, rays)
+    evidence.surface = min(other, pole) - math.log1p(math.exp(-abs(other - pole)))
     evidence.outline = _score_outline(tally, bought, evidence)
     evidence.outline -= 0.5 * (math.exp(fit.estimate.log_blur) / _BLUR_SPREAD) ** 2
     evidence.surface -= 0.5 * (fitted_noise / patch.distance / _NOISE_SPREAD) ** 2
@@ -184,6 +189,28 @@ def _score_surface(tally: Record, roughness: float, bought: float) -> float:
         )
         total, best = total + gain, max(best, gain)
     return total - bought * best
+
+
+@subkernel
+def _odds_against_pole(patch: Record, rays: Array) -> float:
+    """Return the log odds that the surface bends across the rings, as a pole's does not.
+
+    On a pole the step in range from a ring to the next is the same all along, whatever its tilt
+    and the rings' offsets. On the target it is the step in the fitted surface.
+    """
+    total = weights = steps = misfits = 1e-9
+    for i in range(patch.returns):
+        ray = rays[i]
+        if ray.weight > 0.1 and ray.neighbours[UP] != NO_RAY:
+            above = rays[ray.neighbours[UP]]
+            if above.weight > 0.1:
+                weight = ray.share * ray.weight * above.weight
+                weight /= 1.0 / ray.precision + 1.0 / above.precision
+                step, misfit = above.range - ray.range, above.error - ray.error
+                total, weights = total + weight * (step * step - misfit * misfit), weights + weight
+                steps, misfits = steps + weight * step, misfits + weight * misfit
+    gain = 0.5 * (total - (steps * steps - misfits * misfits) / weights)
+    return max(gain, 0.0) - math.log(_POLE_SHARE)
 
 
 @subkernel
