@@ -9,7 +9,7 @@ from sensor_msgs.msg import CameraInfo
 
 from hyperfit_ros.errors import InputError
 from hyperfit_ros.io import readings
-from hyperfit_ros.nodes.common.subscriptions import Input
+from hyperfit_ros.nodes.common.subscriptions import StateInput
 
 if TYPE_CHECKING:
     from hyperfit_ros.vision import Camera
@@ -26,7 +26,7 @@ class Intrinsics:
         self._camera: Camera | None = None
         self._values: tuple[Any, ...] = ()
         self._waited = 0
-        self.input = Input(node, CameraInfo, info, self._receive)
+        self.input = StateInput(node, CameraInfo, info, self._receive)
 
     def for_image(self) -> Camera | None:
         """Return the camera. Without one, return None at first, and later raise InputError."""

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from rclpy.exceptions import InvalidTopicNameException
 from rclpy.node import Node
-from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.subscription import Subscription
 from sensor_msgs.msg import PointCloud2
 
@@ -41,6 +41,7 @@ class Input:
     """One subscribed topic. An InputError from `callback` refuses that message alone."""
 
     _silence_advice = ''
+    _takes_latched = False
 
     def __init__(
         self,
@@ -55,7 +56,7 @@ class Input:
         self.alternatives: tuple[type, ...] = ()
         """Other types, to which it changes if that is what the topic carries."""
         self._automatic, self._depth = reliability == 'auto', depth
-        self._best_effort = reliability == 'best_effort'
+        self._best_effort, self._latched = reliability == 'best_effort', False
         try:
             self._subscription = self._subscribe()
         except InvalidTopicNameException:
@@ -90,6 +91,8 @@ class Input:
     def _subscribe(self) -> Subscription:
         policy = ReliabilityPolicy.BEST_EFFORT if self._best_effort else ReliabilityPolicy.RELIABLE
         qos = QoSProfile(depth=self._depth, reliability=policy)
+        if self._latched:
+            qos.durability = DurabilityPolicy.TRANSIENT_LOCAL
         return subscription(self._node, self._kind, self._name, self._receive, qos)
 
     def _offers_best_effort(self) -> list[bool]:
@@ -106,10 +109,14 @@ class Input:
         self._kind = next((k for k in (kind, *self.alternatives) if _type_name(k) in carried), kind)
         offers = self._offers_best_effort()
         best_effort = any(offers) if self._automatic else self._best_effort
+        latched = self._takes_latched and all(
+            info.qos_profile.durability == DurabilityPolicy.TRANSIENT_LOCAL
+            for info in self._publishers
+        )
         if not offers:
             self._publisher_since = time.monotonic()
-        elif (best_effort, self._kind) != (self._best_effort, kind):
-            self._best_effort = best_effort
+        elif (best_effort, latched, self._kind) != (self._best_effort, self._latched, kind):
+            self._best_effort, self._latched = best_effort, latched
             self._node.destroy_subscription(self._subscription)
             self._subscription = self._subscribe()
 
@@ -151,6 +158,15 @@ class Input:
             'received': self.received,
             'refused': self.refused,
         }
+
+
+class StateInput(Input):
+    """A topic whose last message holds until the next, so that a publisher may latch it."""
+
+    _takes_latched = True
+
+    def _trouble(self) -> tuple[bytes, str] | None:
+        return None if self._latched and self.received > self.refused else super()._trouble()
 
 
 class CloudInput(Input):
