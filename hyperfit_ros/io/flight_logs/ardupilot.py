@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -16,12 +15,11 @@ import numpy as np
 from hyperfit_ros.calibration.magnetometer.autopilots import ArduPilotSlot
 from hyperfit_ros.calibration.magnetometer.compass import CompassLog, Series
 from hyperfit_ros.calibration.magnetometer.earth import Place
-from hyperfit_ros.errors import InputError
+from hyperfit_ros.io.flight_logs.dataflash import Table, read_tables
 
 # The messages of each compass. Newer on-board logs have only the first, with an instance field.
 _ON_BOARD = ('MAG', 'MAG2', 'MAG3')
 _TELEMETRY = ('RAW_IMU', 'SCALED_IMU2', 'SCALED_IMU3')
-_MESSAGE_START = b'\xa3\x95'
 _GPS_EPOCH, _WEEK, _FIX_3D = 315_964_800, 7 * 86_400, 3
 _UNKNOWN = (np.nan,) * 3
 
@@ -81,39 +79,46 @@ class _Flight:
 
 
 def read_dataflash(path: Path) -> list[CompassLog]:
-    from pymavlink.DFReader import DFReader_binary
-
-    with path.open('rb') as file:
-        if _MESSAGE_START not in file.read(1024):
-            raise InputError('it does not start like one')
+    tables = read_tables(path, 'PARM', 'IMU', 'BAT', 'CURR', 'GPS', *_ON_BOARD)
     flight = _Flight()
-    with closing(DFReader_binary(str(path))) as log:
-        for message in _messages(log, 'PARM', 'IMU', 'BAT', 'CURR', 'GPS', *_ON_BOARD):
-            kind, get = message.get_type(), message.to_dict().get
-            time = get('TimeUS', 1000 * get('TimeMS', 0)) * 1e-6
-            instance = get('I', get('Inst', get('Instance', 0)))
-            if kind == 'PARM':
-                flight.parameters.setdefault(message.Name, message.Value)
-            elif kind in _ON_BOARD:
-                field = [get(f'Mag{axis}') if get('Health', 1) else 0 for axis in 'XYZ']
-                offsets = [get(f'Ofs{axis}', 0) for axis in 'XYZ']
-                motor = [get(f'MO{axis}', get(f'MOfs{axis}', 0)) for axis in 'XYZ']
-                flight.fields[instance + _ON_BOARD.index(kind)].extend(
-                    [time, *field, *offsets, *motor]
-                )
-            elif instance:
-                continue
-            elif kind == 'IMU':
-                flight.gyro.extend([time, message.GyrX, message.GyrY, message.GyrZ])
-            elif kind != 'GPS':  # Old logs hold the current as an integer, in centiamperes.
-                amperes = message.Curr
-                flight.current.extend(
-                    [time, amperes / 100 if isinstance(amperes, int) else amperes]
-                )
-            elif not flight.place and message.Status >= _FIX_3D:
-                week = get('GWk', get('Week', 0))
-                flight.place = Place(message.Lat, message.Lng, _GPS_EPOCH + week * _WEEK)
+    if table := tables.get('PARM'):
+        for name, value in zip(table['Name'], table['Value'].tolist(), strict=True):
+            flight.parameters.setdefault(name.partition(b'\0')[0].decode('latin-1'), value)
+    for first, kind in enumerate(_ON_BOARD):
+        for instance, table in _by_instance(tables.get(kind)).items():
+            field = [np.where(table.get('Health', 1), table[f'Mag{axis}'], 0) for axis in 'XYZ']
+            offsets = [table.get(f'Ofs{axis}', 0) for axis in 'XYZ']
+            motor = [table.get(f'MO{axis}', table.get(f'MOfs{axis}', 0)) for axis in 'XYZ']
+            flight.fields[first + instance] += _rows(table, *field, *offsets, *motor)
+    if table := _by_instance(tables.get('IMU')).get(0):
+        flight.gyro = _rows(table, table['GyrX'], table['GyrY'], table['GyrZ'])
+    if table := _by_instance(tables.get('BAT') or tables.get('CURR')).get(0):
+        amperes = table['Curr']  # Old logs hold it as an integer, in centiamperes.
+        flight.current = _rows(table, amperes if amperes.dtype.kind == 'f' else amperes / 100)
+    if (table := _by_instance(tables.get('GPS')).get(0)) and (table['Status'] >= _FIX_3D).any():
+        row = np.argmax(table['Status'] >= _FIX_3D)
+        fix = {name: column[row].item() for name, column in table.items()}
+        week = fix.get('GWk', fix.get('Week', 0))
+        flight.place = Place(fix['Lat'], fix['Lng'], _GPS_EPOCH + week * _WEEK)
     return flight.compasses('the first IMU', 'the first battery')
+
+
+def _by_instance(table: Table | None) -> dict[int, Table]:
+    if not table:
+        return {}
+    numbers = table.get('I', table.get('Inst', table.get('Instance')))
+    if numbers is None:
+        return {0: table}
+    return {
+        int(number): {name: column[numbers == number] for name, column in table.items()}
+        for number in np.unique(numbers)
+    }
+
+
+def _rows(table: Table, *columns: Any) -> array:
+    """Return the table's times and these columns, row by row."""
+    times = 1e-6 * table['TimeUS'] if 'TimeUS' in table else 1e-3 * table['TimeMS']
+    return array('d', np.column_stack(np.broadcast_arrays(times, *columns)).tobytes())
 
 
 def read_telemetry(path: Path) -> list[CompassLog]:
@@ -122,7 +127,8 @@ def read_telemetry(path: Path) -> list[CompassLog]:
     flight, vehicle, time = _Flight(), None, np.nan
     # Not mavlink_connection, which would take some file names for network addresses.
     with closing(mavutil.mavlogfile(str(path), robust_parsing=True)) as log:
-        for message in _messages(log, 'PARAM_VALUE', 'SYS_STATUS', 'GPS_RAW_INT', *_TELEMETRY):
+        kinds = ['PARAM_VALUE', 'SYS_STATUS', 'GPS_RAW_INT', *_TELEMETRY]
+        while message := log.recv_match(type=kinds):
             kind = message.get_type()
             if kind in _TELEMETRY or getattr(message, 'param_id', '').startswith('COMPASS'):
                 vehicle = vehicle or message.get_srcSystem()
@@ -144,7 +150,3 @@ def read_telemetry(path: Path) -> list[CompassLog]:
             elif not flight.place and message.fix_type >= _FIX_3D:
                 flight.place = Place(message.lat * 1e-7, message.lon * 1e-7, message._timestamp)
     return flight.compasses('RAW_IMU', 'SYS_STATUS')
-
-
-def _messages(log: Any, *kinds: str) -> Iterator[Any]:
-    return iter(partial(log.recv_match, type=list(kinds)), None)
