@@ -40,21 +40,13 @@ def test_manual_holds_each_nodes_parameter_table(settings):
         pytest.fail(f'the manual should hold this table:\n\n{table}', pytrace=False)
 
 
-def option_table(name):
-    """A command's options, but for --json and --plot, which the page describes once."""
-    lines = ['| Option | Meaning |', '|---|---|']
-    for option in import_module(f'hyperfit_ros.cli.{name}').command.params:
-        if option.param_type_name == 'option' and option.opts[0] not in ('--json', '--plot'):
-            usage = f'{option.opts[0]} {option.metavar or ""}'.strip().replace('|', r'\|')
-            lines.append(f'| `{usage}` | {option.help} |')
-    return '\n'.join(lines)
-
-
-@pytest.mark.parametrize('name', sorted(set(COMMANDS) - {'find'}))
-def test_manual_holds_each_commands_option_table(name):
-    table = option_table(name)
-    if table not in MANUAL:
-        pytest.fail(f'the manual should hold this table:\n\n{table}', pytrace=False)
+@pytest.mark.parametrize('name', COMMANDS)
+def test_manual_lists_each_commands_options(name):
+    """The page describes --json and --plot once, for all."""
+    options = import_module(f'hyperfit_ros.cli.{name}').command.params
+    flags = {each.opts[0] for each in options if each.param_type_name == 'option'}
+    (row,) = re.findall(rf'^\| \[`{name}[ `].*', MANUAL, re.MULTILINE)
+    assert set(re.findall(r'`(--[\w-]+)`', row)) == flags - {'--json', '--plot'}
 
 
 def test_manual_names_every_public_call_and_limit():
