@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import struct
+import warnings
 from io import BytesIO
 from typing import Any
 
@@ -70,7 +71,9 @@ def decode(data: np.ndarray) -> np.ndarray:
 def _check_header(data: np.ndarray) -> None:
     """Refuse a large picture before it is decoded. OpenCV cannot read a header alone."""
     try:
-        columns, rows = Image.open(BytesIO(data.data)).size
+        with warnings.catch_warnings():
+            warnings.simplefilter('ignore')
+            columns, rows = Image.open(BytesIO(data.data)).size
     except Image.DecompressionBombError:
         raise InputError(
             f'the picture is over the limit of {MAX_PICTURE_PIXELS:,} pixels'

@@ -76,7 +76,8 @@ def test_damaged_pictures_are_refused():
             pixels_of(sent)
 
 
-@pytest.mark.parametrize('side', [8000, 20000])
+@pytest.mark.filterwarnings('error')
+@pytest.mark.parametrize('side', [8000, 12000, 20000])
 def test_a_large_picture_is_refused_by_its_header(side):
     sent = compressed(BGR)
     data = bytearray(sent.data)
