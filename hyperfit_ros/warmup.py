@@ -10,7 +10,7 @@ from numba.core import event
 
 from hyperfit_ros import interrupts
 
-MESSAGE = 'Compiling the numerical kernels. This takes about half a minute, the first time only.'
+MESSAGE = 'Compiling the kernels that this job needs. That takes up to half a minute, once.'
 
 
 class _Announcer(event.Listener):

@@ -115,7 +115,7 @@ def _report(topic: str, result: Intrinsics) -> Iterator[str]:
         f'elevation {math.degrees(elevation):.3f}° (RMS)'
     )
     yield (
-        f'  beam          {1e3 * model.beam_width:.1f} mrad wide; '
+        f'  beam          acts as if {1e3 * model.beam_width:.0f} mrad wide; '
         f'a grazing range is {1e3 * model.incidence_bias:+.1f} mm off'
     )
     if check:
