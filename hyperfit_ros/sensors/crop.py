@@ -19,8 +19,9 @@ from hyperfit_ros.sensors.scan import ray_at, time_at
 
 SPAN = record(first=int, count=int)
 """Consecutive rows or columns, which wrap round."""
-WINDOW = record(period=int, size=int, rows=SPAN, columns=SPAN)
-"""A period of zero is no window. `size` is that of the scan for which it was made."""
+WINDOW = record(period=int, size=int, hits=int, rows=SPAN, columns=SPAN)
+"""A period of zero is no window. `size` is that of the scan for which it was made, and
+`hits` the rays that it last found."""
 HIT = record(ray=(float, 3), offset=float, index=int)
 """A ray near the place, with its time and its flat index in the scan."""
 GATE = record(
@@ -35,8 +36,11 @@ GATE = record(
 _GUARD, _MARGIN = 2, 0.25
 """A hit this close to a window's edge means that there may be more beyond it. A window is wider
 than its hits by twice that, and by this share of their extent."""
-_TRIES = 4
+_TRIES = 2
 """Reads in which a window may follow its hits, as it must when the sensor turns."""
+_KEPT = 0.8
+"""With less than this share of its last hits, a window may have missed some of a driver's staggered
+rings altogether."""
 _LINE = 16
 """The period for an unorganised cloud that has no better one."""
 _RING_COUNTS = (16, 32, 40, 48, 64, 80, 96, 128)
@@ -66,11 +70,12 @@ def crop(
         held = count > 0 and _renew(scan, window, hits, count)
         if held or not count:
             break
-    if not held:
+    if not held or count < _KEPT * window.hits:
         window.period = max(scan.columns, 1)
         _open(window, size)
         count = _read(scan, gate, window, hits)
         _fold(scan, window, hits, count)
+    window.hits = count
     split, late = _settle_time(scan, gate, hits, count)
     open_patch(patch, read(gate.center), gate.radius, gate.reach)
     for h in range(count):
@@ -124,7 +129,10 @@ def _passes(ray: Vector, place: Vector, reach: float) -> bool:
 
 @subkernel
 def _enclose(span: Record, hits: Array, count: int, unit: int, total: int, margin: float) -> bool:
-    """Move a span to the hits' places `index // unit % total`. Tell whether it held them well."""
+    """Move a span to the hits' places `index // unit % total`. Tell whether it held them well.
+
+    If not, they may be any part of the target's, so it reaches its whole former length beyond them.
+    """
     low = high = 0
     reference = hits[0].index // unit % total
     for h in range(count):
@@ -133,7 +141,7 @@ def _enclose(span: Record, hits: Array, count: int, unit: int, total: int, margi
         low, high = min(low, away), max(high, away)
     start = (reference + low - _GUARD - span.first) % total
     held = span.count >= total or start + high - low + 2 * _GUARD < span.count
-    more = 2 * _GUARD + int(margin * (high - low + 1))
+    more = 2 * _GUARD + int(margin * (high - low + 1)) if held else span.count
     span.first, span.count = (reference + low - more) % total, min(high - low + 1 + 2 * more, total)
     return held
 

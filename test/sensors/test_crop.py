@@ -113,3 +113,14 @@ def test_absolute_times_left_at_zero_in_missing_returns_do_not_stretch_the_sweep
     times = PointTimes(raw, 1e-9, 10e9)
     assert times.span() == pytest.approx((0.02, 0.03))
     assert Scan(points, times=times).check_times() == pytest.approx((0.02, 0.03))
+
+
+@pytest.mark.parametrize('turn', range(2, 60, 3))
+def test_the_window_keeps_all_staggered_rings_of_a_turning_sensor(turn):
+    lidar, rng = sim.Lidar(rings=32, columns=2048, vertical_fov=(-2, 2)), np.random.default_rng(0)
+    points = lidar.scan([sim.Sphere((16, 0, 0), 0.15)], rng).points
+    points = np.stack([np.roll(ring, 12 * (k % 4), axis=0) for k, ring in enumerate(points)])
+    window = new(WINDOW)
+    for scan in range(4):
+        ends, _ = cut(np.roll(points, scan * turn, axis=1), (16, 0, 0), 0.15, window)
+        assert rows(ends) == rows(passing(points, (16, 0, 0), 0.15))

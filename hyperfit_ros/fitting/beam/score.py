@@ -9,6 +9,7 @@ where they end, and a look-alike only roughly does:
 
 One look-alike does predict its ranges: on two rings a pole can match the target in every cell. So
 the first sum counts only as far as the rays also rule that out.
+
 A cell that is hidden or has no rays counts for neither. Lengths are in radii.
 """
 
