@@ -85,8 +85,9 @@ def check_outputs(source: Path, *outputs: Path | None) -> None:
     source = source.parent if source.name == 'metadata.yaml' else source
     inputs = [source]
     if source.is_dir():
-        parts = ('metadata.yaml', '*.mcap', '*.db3', '*.zstd')
-        inputs = [path for pattern in parts for path in source.glob(pattern)]
+        from hyperfit_ros.io.bags import BAG_PARTS
+
+        inputs = [path for pattern in BAG_PARTS for path in source.glob(pattern)]
     for path in paths:
         if path.exists() and any(other.exists() and path.samefile(other) for other in inputs):
             raise click.UsageError(f'{path} is the input; choose another name for the output')
@@ -114,3 +115,8 @@ def picture(path: Path, size: tuple[float, float] = (11, 4)) -> Iterator[Figure]
     yield figure
     path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path, dpi=100)
+
+
+def escaped(name: str) -> str:
+    """Return a user's name in a form that Matplotlib does not read as mathematics."""
+    return name.replace('$', r'\$')

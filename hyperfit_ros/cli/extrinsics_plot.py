@@ -9,6 +9,7 @@ import numpy as np
 
 from hyperfit_ros.calibration.extrinsics import Extrinsics
 from hyperfit_ros.calibration.extrinsics.field_of_view import axes_of
+from hyperfit_ros.cli.common import escaped
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 def plain(name: str) -> str:
     """Return a user's name as Matplotlib shows it unchanged: no mathematics, no hidden label."""
-    return ' ' + name.replace('$', r'\$')
+    return ' ' + escaped(name)
 
 
 def draw(

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from hyperfit_ros.cli.common import picture
+from hyperfit_ros.cli.common import escaped, picture
 from hyperfit_ros.registration import Landmarks, Location
 
 _MOST_REASONS = 3
@@ -60,7 +60,7 @@ def draw(path: Path, landmarks: Landmarks, located: Sequence[Location]) -> None:
         above.plot(*places[:, :2].T, '.', markersize=4)
         above.plot(*landmarks.centers[:, :2].T, 'ko', fillstyle='none')
         for name, center in zip(landmarks.names, landmarks.centers, strict=True):
-            text = name.replace('$', r'\$')
+            text = escaped(name)
             above.annotate(text, tuple(center[:2]), xytext=(5, 5), textcoords='offset points')
         above.set_aspect('equal', 'datalim')
         for row, unit in enumerate(('mm', 'degrees')):

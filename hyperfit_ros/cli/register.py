@@ -117,6 +117,6 @@ def _find_spheres(
 
 def _returns(points: np.ndarray) -> np.ndarray:
     """Return (n, 3) points, less those that stand for a ray without an echo."""
-    import numpy as np
+    from hyperfit_ros.sensors.scan import are_returns
 
-    return points[np.isfinite(points).all(axis=-1) & points.any(axis=-1)].astype(float)
+    return points[are_returns(points)].astype(float)

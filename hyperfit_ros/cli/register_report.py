@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from hyperfit_ros.cli.common import picture
+from hyperfit_ros.cli.common import escaped, picture
 from hyperfit_ros.registration import Network
 
 _MOST_DOTS = 15_000
@@ -61,7 +61,7 @@ def draw(path: Path, network: Network, clouds: Iterable[np.ndarray]) -> None:
             dots = points[:: 1 + len(points) // _MOST_DOTS, :2]
             above.plot(*dots.T, '.', markersize=1, rasterized=True)
             shared, lengths = _shared(network, name)
-            errors.plot(scan.spheres[shared], 1000 * lengths, 'o', label=name.replace('$', r'\$'))
+            errors.plot(scan.spheres[shared], 1000 * lengths, 'o', label=escaped(name))
         above.plot(*centers[:, :2].T, 'ko', fillstyle='none')
         for name, center in zip(names, centers, strict=True):
             above.annotate(name, tuple(center[:2]), xytext=(5, 5), textcoords='offset points')

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 Messages = Generator[tuple[str, Any], None, None]
 
+BAG_PARTS = ('metadata.yaml', '*.mcap', '*.db3', '*.zstd')
+"""Patterns for the files in the folder of a ROS 2 bag."""
 _SUFFIXES = ('.bag', '.mcap', '.db3', '.zstd')
 
 _log = logging.getLogger(__name__)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from hyperfit_ros.errors import InputError
 from hyperfit_ros.io import readings
-from hyperfit_ros.io.bags import Bag, choose_topic
+from hyperfit_ros.io.bags import BAG_PARTS, Bag, choose_topic
 from hyperfit_ros.io.cloud import Cloud
 from hyperfit_ros.io.damage import DamageLog
 from hyperfit_ros.io.memory import keep_freed_memory
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 Wanted = Callable[[str, float], bool]
 """Given a sensor and a stamp, whether that reading is worth decoding."""
 _CAMERA_INFO = 'sensor_msgs/msg/CameraInfo'
-_BAG_PARTS = ('metadata.yaml', '*.mcap', '*.db3', '*.zstd')
 
 
 class Recording(ABC):
@@ -81,7 +80,7 @@ class Recording(ABC):
 
 
 def is_folder_of_files(path: Path) -> bool:
-    return path.is_dir() and not any(any(path.glob(part)) for part in _BAG_PARTS)
+    return path.is_dir() and not any(any(path.glob(part)) for part in BAG_PARTS)
 
 
 @contextmanager

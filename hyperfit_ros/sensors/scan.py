@@ -163,6 +163,11 @@ def as_cloud(points: Any) -> Array:
     return cloud if cloud.dtype in KINDS else _converted('points', cloud)
 
 
+def are_returns(points: Array) -> Array:
+    """Mark the (..., 3) points that are echoes: drivers send NaN, infinity or zeros for none."""
+    return np.isfinite(points).all(axis=-1) & points.any(axis=-1)
+
+
 def as_point(point: Any, name: str) -> Array:
     place = np.array(point, dtype=np.float64)
     if place.shape != (3,) or not math.isfinite(sum(place.tolist())):

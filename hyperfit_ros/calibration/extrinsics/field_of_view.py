@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hyperfit_ros.sensors.scan import are_returns
+
 _OPTICAL_AXES = np.array([[0.0, 0, 1], [-1, 0, 0], [0, -1, 0]])
 _SECTORS = 72  # of a turn, each of which is seen or not
 
@@ -25,7 +27,7 @@ class FieldOfView(NamedTuple):
     def of(cls, rays: np.ndarray, kind: str) -> FieldOfView:
         """Return the field that holds these (n, 3) rays, of which some may be missing."""
         view = cls(axes_of(kind), np.tile([np.inf, -np.inf], (_SECTORS, 1)))
-        azimuths, elevations = view._angles(rays[np.isfinite(rays).all(axis=1) & rays.any(axis=1)])
+        azimuths, elevations = view._angles(rays[are_returns(rays)])
         np.minimum.at(view.elevations[:, 0], _sector(azimuths), elevations)
         np.maximum.at(view.elevations[:, 1], _sector(azimuths), elevations)
         return view

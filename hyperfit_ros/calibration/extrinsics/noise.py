@@ -31,7 +31,7 @@ class NoiseModel:
         """What each sensor's variances are multiplied by."""
         for scales, factor in zip(self.scales, factors, strict=True):
             typical = np.median(np.diagonal(factor.covariances, axis1=1, axis2=2), axis=0)
-            scales += _FIRST_ERROR**2 / (_same_group(factor) @ typical / _same_group(factor).sum(1))
+            scales += _FIRST_ERROR**2 / (same_group(factor) @ typical / same_group(factor).sum(1))
         self.jitters = np.full(len(factors), _FIRST_JITTER)
         """The deviation of each sensor's stamps."""
         self.weights = np.ones(len(self._covariances))
@@ -55,7 +55,7 @@ class NoiseModel:
             shown = np.einsum('nk,ni,nik->ik', weights, variances, pulls**2)
             # The fits' own covariances are a variance floor. Without it the path would follow
             # one sensor ever more closely, and that sensor's variance would fall to zero.
-            ratios = variance_ratio(_same_group(self._factors[sensor]) @ shown)
+            ratios = variance_ratio(same_group(self._factors[sensor]) @ shown)
             self.scales[sensor] = np.maximum(1.0, self.scales[sensor] * ratios)
             delays = np.einsum('ni,nik->nk', motions[rows], pulls)
             self.jitters[sensor] *= np.sqrt(variance_ratio(np.sum(weights * delays**2, axis=0)))
@@ -78,5 +78,6 @@ def variance_ratio(sums: np.ndarray) -> np.ndarray:
     return np.clip(ratios, 1 / _MAX_RATIO, _MAX_RATIO)
 
 
-def _same_group(factor: Factor) -> np.ndarray:
+def same_group(factor: Factor) -> np.ndarray:
+    """Return (3, 3): which of a sighting's errors share a variance."""
     return factor.groups[:, None] == factor.groups

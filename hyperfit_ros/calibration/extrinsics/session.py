@@ -17,6 +17,7 @@ from hyperfit_ros.calibration.extrinsics.result import Extrinsics
 from hyperfit_ros.calibration.extrinsics.sightings import Sightings
 from hyperfit_ros.calibration.extrinsics.solve import calibrate_extrinsics
 from hyperfit_ros.errors import InputError
+from hyperfit_ros.sensors.scan import are_returns
 from hyperfit_ros.tracking import Target
 
 if TYPE_CHECKING:
@@ -82,7 +83,7 @@ class ExtrinsicsSession:
         if cloud.ndim not in (2, 3) or cloud.shape[-1] != 3:
             raise ValueError(f'expected points (n, 3) or (rows, columns, 3), got {cloud.shape}')
         if sensor not in self.recorders:
-            returns = cloud[np.isfinite(cloud).all(axis=-1) & cloud.any(axis=-1)]
+            returns = cloud[are_returns(cloud)]
             if not len(returns):
                 self.absences[sensor] = 'its clouds are empty'
                 return

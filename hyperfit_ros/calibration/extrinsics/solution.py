@@ -28,7 +28,6 @@ class Ball(NamedTuple):
     radius: float
     error: float
     """The share by which the radius of its outline in a picture may differ."""
-    is_measured: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,10 +137,10 @@ def _ball(seen: Mapping[str, Sightings], nominal: float | None) -> Ball:
         if len(radii):
             measured = float(np.average(radii[:, 0], weights=(radii[:, 1] + 1e-9) ** -2))
             if kind == 'lidar' or not nominal or abs(measured / nominal - 1) > _DEPTH_RADIUS_ERROR:
-                return Ball(measured, _SEEN_ERROR, True)
+                return Ball(measured, _SEEN_ERROR)
     if nominal is None:
         raise FitError('cameras and 2-D scanners cannot measure the ball: give its radius')
-    return Ball(nominal, _TAPE_ERROR, False)
+    return Ball(nominal, _TAPE_ERROR)
 
 
 def _comparable(seen: Sightings, radius: float) -> Sightings:

@@ -12,6 +12,7 @@ from hyperfit_ros.calibration.extrinsics.adjustment import (
     Reduced,
 )
 from hyperfit_ros.calibration.extrinsics.factors import ArcFactor
+from hyperfit_ros.calibration.extrinsics.noise import same_group
 from hyperfit_ros.calibration.extrinsics.parameters import OFFSET
 
 _FOLDS = 10  # for residuals, which should come from nearly the whole calibration
@@ -48,6 +49,13 @@ class Validation(NamedTuple):
     reduced: Reduced
 
 
+class _Repeats(NamedTuple):
+    """How the parameters change without each fold, and their covariances then."""
+
+    steps: np.ndarray
+    covariances: np.ndarray
+
+
 def persistence(fit: Adjustment) -> np.ndarray:
     """Return (sensors, 3): how much more the mean of each error varies than if it were white.
 
@@ -63,7 +71,7 @@ def persistence(fit: Adjustment) -> np.ndarray:
         if len(rows) < 2 * _PATCHES:
             continue
         whitened = (linear.whiteners @ fit.follow(linear, fit.sensor != sensor, trials)[0])[rows]
-        grouped = factor.groups[:, None] == factor.groups
+        grouped = same_group(factor)
         carried = sum(np.mean(whitened[lag:] * whitened[:-lag], axis=0) for lag in (1, 2)) / 2
         shares = (grouped @ carried) / (grouped @ np.mean(whitened**2, axis=0))
         chance = _CHANCE_DEVIATIONS / np.sqrt(2 * len(rows) * grouped.sum(axis=1))
@@ -85,8 +93,9 @@ def cross_validate(fit: Adjustment, persistent: np.ndarray) -> Validation:
     """
     linear, folds = fit.linearize(), _folds(fit, _FOLDS)
     reduced, _ = fit.reduce(linear)
-    steps, _ = _repeats(fit, reduced, folds)
-    errors = linear.errors[..., None] - linear.by_parameter @ steps[folds, fit.sensor, :, None]
+    repeats = _repeats(fit, reduced, folds)
+    steps = repeats.steps[folds, fit.sensor, :, None]
+    errors = linear.errors[..., None] - linear.by_parameter @ steps
 
     def misses(sensor: int, others: np.ndarray, found: np.ndarray) -> Misses:
         rows, own = _checkable(fit, sensor, others), found[fit.rows[sensor], :, 0]
@@ -105,18 +114,21 @@ def cross_validate(fit: Adjustment, persistent: np.ndarray) -> Validation:
             found = fit.follow(linear, own, errors)[0]
             against_one |= {(k, sensor): misses(k, own, found) for k in sensors if k != sensor}
 
-    return Validation(_covariance(fit, reduced, persistent), against_all, against_one, reduced)
+    trials = [repeats, _repeats(fit, reduced, _folds(fit, _LONG_FOLDS))]
+    covariance = _covariance(fit, reduced, persistent, trials)
+    return Validation(covariance, against_all, against_one, reduced)
 
 
-def _repeats(fit: Adjustment, reduced: Reduced, folds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return how the parameters change without each fold, and their covariances then."""
+def _repeats(fit: Adjustment, reduced: Reduced, folds: np.ndarray) -> _Repeats:
     rest, _ = reduced.solve()
     repeats = [reduced.solve(folds != fold) for fold in range(folds.max() + 1)]
     steps = np.array([fit.expand(step[:, 0] - rest[:, 0]) for step, _ in repeats])
-    return steps, np.array([_expanded(fit, covariance) for _, covariance in repeats])
+    return _Repeats(steps, np.array([_expanded(fit, covariance) for _, covariance in repeats]))
 
 
-def _covariance(fit: Adjustment, reduced: Reduced, persistent: np.ndarray) -> np.ndarray:
+def _covariance(
+    fit: Adjustment, reduced: Reduced, persistent: np.ndarray, trials: list[_Repeats]
+) -> np.ndarray:
     """Widen the covariance of white noise by errors that persist, and by how repeats scatter."""
     _, white = reduced.solve()
     patches = len(np.unique(np.floor(fit.positions[fit.noise.inliers] / _PATCH_SIZE), axis=0))
@@ -126,7 +138,6 @@ def _covariance(fit: Adjustment, reduced: Reduced, persistent: np.ndarray) -> np
         fit.priors.weights[fit.free] * reduced.prior + reduced.damping
     )
     covariance, white = _expanded(fit, white @ spread @ white), _expanded(fit, white)
-    trials = [_repeats(fit, reduced, _folds(fit, count)) for count in (_FOLDS, _LONG_FOLDS)]
     for sensor in range(1, len(fit.factors)):
         at = np.s_[..., sensor, : OFFSET + 1, sensor, : OFFSET + 1]
         ratio = max(

@@ -87,9 +87,8 @@ class Slot:
         return np.diag(gains) + upper + upper.T if gains.any() else np.eye(3)
 
     def _named(self, **vectors: np.ndarray) -> Parameters:
-        """Name the values, without the last digits that a change of unit leaves."""
         return {
-            name: float(f'{value:.12g}') + 0.0
+            name: tidied(value)
             for kind, values in vectors.items()
             for name, value in zip(self.names(kind), values, strict=True)
         }
@@ -194,3 +193,8 @@ class ArduPilotSlot(Slot):
 
 
 SLOTS: dict[str, type[Slot]] = {slot.consumer: slot for slot in (Px4Slot, ArduPilotSlot)}
+
+
+def tidied(value: float) -> float:
+    """Return a parameter without the last digits that a change of unit leaves, or a -0.0."""
+    return float(f'{value:.12g}') + 0.0

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from hyperfit_ros.errors import InputError
+from hyperfit_ros.errors import InputError, advice_for
 
 _SECONDS_PER_YEAR = 365.2425 * 86400
 # Each edition of the model holds for so many years, from a year that divides by that.
@@ -26,8 +26,8 @@ def field_strength_at(place: Place) -> float:
     """Return the total field in tesla. Raises InputError, with the reason, if it cannot be had."""
     try:
         from pygeomag import GeoMag
-    except ModuleNotFoundError:
-        raise InputError('the World Magnetic Model needs `pip install pygeomag`') from None
+    except ModuleNotFoundError as error:
+        raise InputError(f'the World Magnetic Model {advice_for(error)}') from None
     edition = int(place.year // _EDITION_YEARS * _EDITION_YEARS)
     try:
         model = GeoMag(coefficients_file=f'wmm/WMM_{edition}.COF')

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from hyperfit_ros.calibration.magnetometer import units
-from hyperfit_ros.calibration.magnetometer.autopilots import SLOTS, Correction, Slot
+from hyperfit_ros.calibration.magnetometer.autopilots import SLOTS, Correction, Slot, tidied
 from hyperfit_ros.calibration.magnetometer.orientations import TOLERANCE_DEG, degrees_between
 from hyperfit_ros.calibration.magnetometer.result import MagnetometerCalibration
 from hyperfit_ros.errors import FitError
@@ -33,7 +33,7 @@ def export(
     if consumer == 'madgwick':
         tesla = units.TESLA_PER_UNIT[units.unit_named(unit)] if unit else 1.0
         biases = zip('xyz', calibration.offset * tesla, strict=True)
-        return {f'mag_bias_{axis}': float(f'{value:.12g}') + 0.0 for axis, value in biases}
+        return {f'mag_bias_{axis}': tidied(value) for axis, value in biases}
     if consumer not in SLOTS:
         raise ValueError(f'expected the consumer px4, ardupilot or madgwick, got {consumer!r}')
     if unit is None or frame not in _TO_FRD or not raw:

@@ -11,6 +11,7 @@ from hyperfit_ros.calibration.extrinsics import Extrinsics
 from hyperfit_ros.io.cloud import Cloud
 from hyperfit_ros.io.readings import Picture, Reading
 from hyperfit_ros.io.recordings import Recording
+from hyperfit_ros.sensors.scan import are_returns
 
 _WINDOW = 0.25  # s or frames from a sighting to the stamp of the reading that it came from
 _MOST_POINTS = 60_000
@@ -87,7 +88,7 @@ def _read(
 
 def _placed(result: Extrinsics, name: str, cloud: Cloud) -> np.ndarray:
     points = cloud.points.reshape(-1, 3)
-    points = points[np.isfinite(points).all(axis=1) & points.any(axis=1)]
+    points = points[are_returns(points)]
     points = points[np.random.default_rng(0).permutation(len(points))[:_MOST_POINTS]]
     matrix = result.matrix(name)
     return points / (result.checks[name].depth_scale or 1.0) @ matrix[:3, :3].T + matrix[:3, 3]

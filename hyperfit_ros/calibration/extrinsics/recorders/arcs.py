@@ -11,6 +11,7 @@ import numpy as np
 from hyperfit_ros.calibration.extrinsics.field_of_view import FieldOfView
 from hyperfit_ros.calibration.extrinsics.recorders.base import Detection, Recorder
 from hyperfit_ros.calibration.extrinsics.recorders.clouds import CloudReading
+from hyperfit_ros.sensors.scan import are_returns
 
 _GAP = 0.6  # ball radii between neighbouring points that end an arc
 _SMALLEST_CUT = 0.4  # ball radii; nearer a pole, the rays only graze the ball
@@ -42,7 +43,7 @@ class ArcRecorder(Recorder[CloudReading]):
     def _search(self, reading: CloudReading, stamp: float) -> list[Detection]:
         rays = np.asarray(reading.points, float).reshape(-1, 3)
         delays = np.zeros(len(rays)) if reading.times is None else np.ravel(reading.times)
-        valid = np.flatnonzero(np.isfinite(rays).all(axis=1) & rays.any(axis=1))
+        valid = np.flatnonzero(are_returns(rays))
         self.reason = "the scan has no arc of the ball's size"
         if len(valid) < _FEWEST_POINTS:
             return []

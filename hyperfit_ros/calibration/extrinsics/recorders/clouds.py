@@ -9,6 +9,7 @@ import numpy as np
 from hyperfit_ros.calibration.extrinsics.field_of_view import FieldOfView
 from hyperfit_ros.calibration.extrinsics.recorders.base import Detection, Recorder
 from hyperfit_ros.fitting import Fit
+from hyperfit_ros.sensors.scan import are_returns
 from hyperfit_ros.tracking import Target, Tracker
 from hyperfit_ros.tracking.detection import find_spheres
 
@@ -107,7 +108,7 @@ def _phase(points: np.ndarray, center: np.ndarray) -> float:
     step = 1 + len(lines) // 256
     for first in range(0, len(lines), step):
         block = lines[first : first + step]
-        returns = block[np.isfinite(block).all(axis=-1) & block.any(axis=-1)]
+        returns = block[are_returns(block)]
         if len(returns):
             break
     start = np.arctan2(returns[0, 1], returns[0, 0])
